@@ -7,7 +7,7 @@ from pipeline.core.errors import InputError
 from pipeline.core.metrics import BANDIT_CURVES, MetricSchema, create_schema, declare_episode_curves
 from pipeline.tracking.record import StoredRun
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _FORMAT_1_SCORES = "policy_value", "greedy_return"
 # Options added since format 1 whose default changes results, with the format 1 behaviour.
