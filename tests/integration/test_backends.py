@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -59,6 +62,24 @@ FORMAT_1_DIGESTS = json.loads((ROOT / "tests/fixtures/digests-1.json").read_text
 @pytest.mark.parametrize(("line", "expected"), FORMAT_1_DIGESTS.items(), ids=FORMAT_1_DIGESTS)
 def test_the_digests_of_format_1_repeat(line, expected):
     assert compute_digest(line, ROOT / "docs/examples/conf").startswith(expected)
+
+
+def test_the_digests_repeat_without_the_instructions_of_this_cpu():
+    """One agent for each source of rounding: exp, log and sqrt, normal draws, exact scores."""
+    agents = "agent=gradient ", "agent=ucb steps", "agent=q_learning "
+    lines = [line for line in FORMAT_1_DIGESTS if any(agent in line for agent in agents)]
+    script = (
+        "import sys; from tests.helpers import compute_digest;"
+        " print(*(compute_digest(line)[:16] for line in sys.argv[1:]))"
+    )
+    output = subprocess.check_output(
+        [sys.executable, "-c", script, *lines],
+        cwd=ROOT,
+        env=os.environ | {"NUMBA_CPU_NAME": "generic"},
+        text=True,
+    )
+    assert len(lines) == len(agents)
+    assert output.split() == [FORMAT_1_DIGESTS[line] for line in lines]
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from pipeline import api
+from pipeline.cli.dispatch import run_command_line
 from pipeline.tracking import formats, integrity, lookup, views
 from pipeline.tracking.backend import RunQuery
 from pipeline.tracking.connection import load_mlflow
@@ -45,12 +46,23 @@ def test_a_stored_sweep_lists_compares_and_resumes(store, runs):
     assert "returns" in run_in_process(f"replay {runs[-1].id} --episodes 1")
 
 
-def test_a_stored_sweep_reruns_identically(store, runs):
-    for sweep_id in {run.tags["sweep"] for run in runs}:
-        run_in_process(f"rerun {sweep_id}")
+def test_stored_runs_without_a_network_rerun_identically(store, runs):
+    for run in runs[:3]:
+        run_in_process(f"rerun {run.id}")
     repeats = store.find_runs(RunQuery({"kind": "run", "purpose": "rerun"}))
     digests = {run.tags["rerun_of"]: run.tags["result_digest"] for run in repeats}
-    assert digests == {run.id: run.tags["result_digest"] for run in runs}
+    assert digests == {run.id: run.tags["result_digest"] for run in runs[:3]}
+
+
+def test_a_stored_network_reruns_up_to_rounding(store, runs):
+    """Its last bits depend on the CPU, so only a second rerun must have the same digest."""
+    original = runs[-1]
+    run_command_line(["rerun", original.id])
+    (repeat,) = store.find_runs(RunQuery({"kind": "run", "rerun_of": original.id}))
+    expected, actual = (lookup.load_arrays(store, run, "learned") for run in (original, repeat))
+    for name in "best_kernel_0", "mean_values", "visits":
+        np.testing.assert_allclose(actual[name], expected[name], rtol=1e-5, atol=1e-8)
+    assert "identical" in run_in_process(f"rerun {repeat.id}")
 
 
 def test_a_stored_model_loads(store, runs):

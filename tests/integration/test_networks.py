@@ -1,5 +1,6 @@
 """Neural agents in both drivers. Tests share options where they can, to share XLA programs."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -14,11 +15,12 @@ from pipeline.simulation.block import EPISODES, EXTENT, FIRST_METRIC, Control
 from pipeline.simulation.streams import generate_states
 from pipeline.stages.aggregate import aggregate, compute_result_digest
 from pipeline.stages.simulate import simulate
-from tests.helpers import ROOT, compose_config, compute_digest, plan_jobs, run_simulation
+from tests.helpers import ROOT, compose_config, compute_digest, run_simulation
 
 DQN = "agent=dqn agent.hidden=[8] agent.replay_size=400 agent.warmup_steps=8 replicates=3"
 PPO = "agent=ppo agent.hidden=[8] agent.num_steps=32 replicates=3"
 GYM = "env=gym env.evaluation_episodes=3"
+FORMAT_1_CASES = json.loads((ROOT / "tests/fixtures/networks-1.json").read_text())
 
 
 @pytest.fixture(autouse=True)
@@ -41,22 +43,14 @@ def run_stack(line, seeds=None):
     return simulate(config).runner.run(seeds, Control())
 
 
-@pytest.mark.parametrize(
-    ("line", "digests"),
-    [
-        (
-            "experiment=frozenlake_dqn replicates=4 episodes=150",
-            ["fcd3cd718a7e5709", "280e4c234af3c54f"],
-        ),
-        (
-            f"{GYM} agent.max_gradient_norm=0.5 episodes=70 replicates=2",
-            ["fbd9b14919f832d5"],
-        ),
-    ],
-)
-def test_format_1_digests_repeat(line, digests):
-    results = (aggregate(simulate(RunConfig.from_dict(job.config))) for job in plan_jobs(line))
-    assert [compute_result_digest(result)[:16] for result in results] == digests
+@pytest.mark.parametrize("case", FORMAT_1_CASES, ids=["q_network", "dqn", "live dqn"])
+def test_format_1_results_repeat_up_to_rounding(case):
+    """A network's last bits, and so its digest, depend on the CPU's instruction set."""
+    first, second = (aggregate(simulate(RunConfig.from_dict(case["config"]))) for _ in range(2))
+    assert compute_result_digest(first) == compute_result_digest(second)
+    assert first.replicates["mean_length"] == pytest.approx(case["mean_length"])
+    norms = {name: np.abs(first.learned[name]).sum() for name in case["weights"]}
+    assert norms == pytest.approx(case["weights"], rel=1e-5)
 
 
 @pytest.mark.parametrize("line", [f"env=frozenlake {DQN}", f"env=cartpole {PPO}", f"{GYM} {DQN}"])
