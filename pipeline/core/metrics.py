@@ -6,6 +6,9 @@ from typing import Any, Literal, Self
 type Reduction = Literal["mean", "sum", "last", "max"]
 type Direction = Literal["maximize", "minimize"]
 
+# Training is scored in this many equal parts, of which the last gives `final_X`.
+PART_COUNT = 10
+
 
 @dataclass(frozen=True)
 class MetricSpec:
@@ -103,9 +106,16 @@ def declare_episode_curves(has_goal: bool, length_direction: Direction) -> tuple
     )
 
 
-def declare_scalars(curve: MetricSpec, tested: bool = False) -> tuple[ScalarSpec, ...]:
-    """Return the scalars that summarise `curve`."""
+def declare_scalars(
+    curve: MetricSpec, tested: bool = False, has_step_rows: bool = False
+) -> tuple[ScalarSpec, ...]:
+    """Return the scalars that summarise `curve`. With `has_step_rows`, episodes span rows."""
     periods = {"mean": "all of training", "final": "the last tenth of training"}
+    if has_step_rows:
+        periods = {
+            "mean": "the episodes that end in each tenth of training, averaged over the tenths",
+            "final": "the episodes that end in the last tenth of training",
+        }
     descriptions = (
         {"total": f"{curve.name} at the end of training"}
         if curve.cumulative
@@ -119,9 +129,15 @@ def declare_scalars(curve: MetricSpec, tested: bool = False) -> tuple[ScalarSpec
     )
 
 
-def create_schema(curves: tuple[MetricSpec, ...], score: str | None) -> MetricSchema:
+def create_schema(
+    curves: tuple[MetricSpec, ...], score: str | None, has_step_rows: bool = False
+) -> MetricSchema:
     """Return the schema of `curves`, of which the first is the main one, and of a policy score."""
-    scalars = [spec for curve in curves for spec in declare_scalars(curve, curve is curves[0])]
+    scalars = [
+        spec
+        for curve in curves
+        for spec in declare_scalars(curve, curve is curves[0], has_step_rows)
+    ]
     if score:
         scalars.append(ScalarSpec(score, "maximize", SCORE_DESCRIPTIONS[score], tested=True))
     return MetricSchema(curves, tuple(scalars), score)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from pipeline.core.metric_recorder import REDUCTIONS, pop_episode_value
-from pipeline.core.metrics import MetricSpec
+from pipeline.core.metrics import PART_COUNT, MetricSpec
 from pipeline.core.protocols import Floats, Integers
 from pipeline.simulation.block import EXTENT, FIRST_METRIC, REWARD, SUCCESS
 
@@ -37,34 +37,53 @@ def write_episode(
         curves[FIRST_METRIC + index, row] = value
 
 
-def repeat_row(curves: Floats, row: int, stop: int, codes: Integers) -> None:
-    """Copy `row` to the later rows before `stop`: a step carries the values of its episode.
+def fill_episode_rows(curves: Floats, row: int, stop: int, codes: Integers) -> None:
+    """Fill the steps from `row` to `stop` of a finished episode, whose values are in `row`.
 
-    A cumulative curve keeps its previous value until the episode's last step.
+    Its values move to its last step. The earlier steps carry the previous episode forward, because
+    a step is more likely to lie in a long episode, but not to follow one. The first episode, and
+    one longer than a tenth of the budget, show their own values throughout.
     """
-    for curve in range(len(curves)):
-        values = curves[curve]
-        value = last_value = values[row]
-        if _is_cumulative(curve, codes):
-            value = values[row - 1] if row > 0 else 0.0
-        for later_row in range(row, stop - 1):
-            values[later_row] = value
-        values[stop - 1] = last_value
+    is_long = PART_COUNT * (stop - row) > curves.shape[1]
+    _fill_rows(curves, row, stop, codes, row == 0 or is_long)
+
+
+def spans_last_part(unfinished_length: int, step_count: int) -> bool:
+    """Return whether no episode ends in the last tenth of a budget of `step_count` steps."""
+    return PART_COUNT * unfinished_length >= step_count
 
 
 def write_unfinished_episode(
     curves: Floats, length: int, episode_return: float, accumulators: Floats, codes: Integers
 ) -> None:
-    """Fill the last `length` rows: from the previous episode, or else from this one so far.
+    """Fill the last `length` rows: from the previous episode, unless they span the last tenth.
 
     A cumulative curve always adds this episode's value so far.
     """
     row = curves.shape[1] - length
     write_episode(curves, row, (episode_return, 0.0, float(length)), accumulators, codes)
+    if not spans_last_part(length, curves.shape[1]):
+        for curve in range(len(curves)):
+            if not _is_cumulative(curve, codes):
+                curves[curve, row] = curves[curve, row - 1]
+    _fill_rows(curves, row, row + length, codes, True)
+
+
+def count_current_rows(completed_rows: int, unfinished_length: int, row_count: int) -> int:
+    """Return the written rows of a running replicate, or 0 if a long episode outdates them."""
+    is_outdated = spans_last_part(unfinished_length, row_count)
+    return 0 if is_outdated else completed_rows - unfinished_length
+
+
+def _fill_rows(curves: Floats, row: int, stop: int, codes: Integers, repeats_row: bool) -> None:
     for curve in range(len(curves)):
-        if row > 0 and not _is_cumulative(curve, codes):
-            curves[curve, row] = curves[curve, row - 1]
-    repeat_row(curves, row, row + length, codes)
+        values = curves[curve]
+        value = last_value = values[row]
+        if _is_cumulative(curve, codes) or not repeats_row:
+            value = values[row - 1] if row > 0 else 0.0
+        for later_row in range(row, stop - 1):
+            values[later_row] = value
+        values[stop - 1] = last_value
 
 
 def _is_cumulative(curve: int, codes: Integers) -> bool:

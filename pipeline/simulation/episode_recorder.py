@@ -21,8 +21,9 @@ from pipeline.simulation.block import (
 )
 from pipeline.simulation.curve_rows import (
     REDUCTION,
+    count_current_rows,
     encode_metrics,
-    repeat_row,
+    fill_episode_rows,
     write_episode,
     write_unfinished_episode,
 )
@@ -91,7 +92,11 @@ class EpisodeRecorder:
         self._record(*arguments)
         self._counters[COMPLETED_ROWS] += self.rows.sum() - rows_before
         unwritten_rows = self.block.counts[:, LENGTH] * self._position.has_step_rows
-        self._counters[VALID_ROWS] = (self.rows - unwritten_rows).min()
+        row_count = self.block.curves.shape[2]
+        self._counters[VALID_ROWS] = min(
+            count_current_rows(rows, length, row_count)
+            for rows, length in zip(self.rows.tolist(), unwritten_rows.tolist(), strict=True)
+        )
 
 
 def _record_steps(log: StepLog, position: _Position, block: Block) -> None:
@@ -122,7 +127,7 @@ def _record_steps(log: StepLog, position: _Position, block: Block) -> None:
                 row = rows - (length if position.has_step_rows else 1)
                 values = episode_return, 1.0 * log.success[where], float(length)
                 write_episode(curves, row, values, accumulators, codes)
-                repeat_row(curves, row, rows, codes)
+                fill_episode_rows(curves, row, rows, codes)
                 counts[TIMEOUTS] += not log.terminated[where]
                 counts[EPISODES] += 1
                 counts[LENGTH], episode_return = 0, 0.0

@@ -87,14 +87,14 @@ def _select_score(env: Environment, agent: Any) -> str | None:
     return "greedy_return" if hasattr(agent, "select_greedy_action") else None
 
 
-def build_metric_schema(env: Environment, agent: Any) -> MetricSchema:
+def build_metric_schema(env: Environment, agent: Any, has_step_rows: bool) -> MetricSchema:
     """`env.main_metric`, if it is set, names the declared metric that becomes the main curve."""
     curves = list(BANDIT_CURVES)
     if not env.is_bandit:
         curves = list(declare_episode_curves(env.has_goal, infer_length_direction(env)))
     curves += list_declared_metrics(env, agent)
     curves.sort(key=lambda spec: spec.name != getattr(env, "main_metric", None))
-    schema = create_schema(tuple(curves), _select_score(env, agent))
+    schema = create_schema(tuple(curves), _select_score(env, agent), has_step_rows)
     # Format 1 has no score for a table on a plug-in environment, and its digests must repeat.
     is_hashed = is_neural(agent) or not is_plugin(env)
     scalars = [

@@ -40,7 +40,12 @@ class SimulationPlan:
 
     @cached_property
     def schema(self) -> MetricSchema:
-        return build_metric_schema(self.env, self.agent)
+        return build_metric_schema(self.env, self.agent, self.has_step_rows)
+
+    @property
+    def has_step_rows(self) -> bool:
+        """Whether an episode spans a row for each of its steps."""
+        return self.budget.unit == "steps" and not self.env.is_bandit
 
     @cached_property
     def declared_metrics(self) -> list[MetricSpec]:

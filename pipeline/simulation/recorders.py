@@ -8,7 +8,14 @@ from pipeline.core.environment import Environment
 from pipeline.core.metric_recorder import Metric
 from pipeline.core.protocols import Floats, Integers, compiled
 from pipeline.core.task import Task
-from pipeline.simulation.curve_rows import encode_metrics, repeat_row, write_episode
+from pipeline.simulation.curve_rows import (
+    IS_CUMULATIVE,
+    encode_metrics,
+    fill_episode_rows,
+    spans_last_part,
+    write_episode,
+    write_unfinished_episode,
+)
 
 type EpisodeResult = tuple[float, bool, int, float]  # return, success, length, cumulative regret
 
@@ -23,6 +30,7 @@ class CurveRecorder:
         self.step_count = task.step_count
         self.metric_codes = encode_metrics(metric.create_spec("") for metric in metrics)
         self.accumulators = np.zeros((len(metrics), 2))
+        self.saved_accumulators = np.zeros((len(metrics), 2))
         for index, metric in enumerate(metrics):
             metric.accumulators, metric.index = self.accumulators, index
 
@@ -47,7 +55,24 @@ class CurveRecorder:
         )
         write_episode(output[0], row, values, self.accumulators, self.metric_codes)
         if self.has_step_rows:
-            repeat_row(output[0], row, row + length, self.metric_codes)
+            fill_episode_rows(output[0], row, row + length, self.metric_codes)
+
+    def record_unfinished_episode(
+        self, curves: Floats, length: int, episode_return: float, env: Environment, agent: Any
+    ) -> None:
+        """Fill the `length` steps between the last finished episode and the end of the budget."""
+        accumulators, saved = self.accumulators, self.saved_accumulators
+        if spans_last_part(length, curves.shape[1]):
+            # The measurement scores the last tenth. A running sum must not count it as an episode.
+            for index in range(len(saved)):
+                for column in range(2):
+                    saved[index, column] = accumulators[index, column]
+            env.measure_agent(agent)
+            for index in range(len(saved)):
+                if self.metric_codes[index, IS_CUMULATIVE] and length < curves.shape[1]:
+                    for column in range(2):
+                        accumulators[index, column] = saved[index, column]
+        write_unfinished_episode(curves, length, episode_return, accumulators, self.metric_codes)
 
 
 @compiled

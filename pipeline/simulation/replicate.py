@@ -16,7 +16,7 @@ from pipeline.simulation.block import (
     VALID_ROWS,
     Block,
 )
-from pipeline.simulation.curve_rows import write_unfinished_episode
+from pipeline.simulation.curve_rows import count_current_rows
 from pipeline.simulation.evaluation import Memory, NoEvaluator, copy_array
 from pipeline.simulation.loop import (
     EPISODE_RETURN,
@@ -90,7 +90,8 @@ def train_replicate(
             control[COMPLETED_ROWS] += rows - completed_rows
             completed_rows = rows
             if replicate == 0:
-                control[VALID_ROWS] = rows - cursor.counts[LENGTH] * recorder.has_step_rows
+                unwritten_rows = cursor.counts[LENGTH] * recorder.has_step_rows
+                control[VALID_ROWS] = count_current_rows(rows, unwritten_rows, output[0].shape[1])
         refresh_values(agent)
         snapshot = block.values[replicate, min(point, block.values.shape[1] - 1)]
         for state in range(len(snapshot)):
@@ -102,9 +103,6 @@ def train_replicate(
         )
     length, episode_return = cursor.counts[LENGTH], cursor.sums[EPISODE_RETURN]
     if length > 0:
-        if length == completed_rows:
-            env.measure_agent(agent)
-        codes = recorder.metric_codes
-        write_unfinished_episode(output[0], length, episode_return, recorder.accumulators, codes)
+        recorder.record_unfinished_episode(output[0], length, episode_return, env, agent)
     copy_array(cursor.counts, block.counts[replicate])
     block.total_rewards[replicate] = cursor.sums[FINISHED_RETURNS] + episode_return

@@ -141,4 +141,4 @@ def test_lockstep_stacks_record_a_cumulative_curve():
     recorder.record_steps(StepLog(np.zeros((6, 1)), 1.0 * ended, ended, ended, ended, goals))
     curves = recorder.block.curves[0]
     assert curves[plan.curve_indices["goals"]].tolist() == [0, 1, 1, 1, 2, 2]
-    assert curves[plan.curve_indices["length"]].tolist() == [2, 2, 3, 3, 3, 3]
+    assert curves[plan.curve_indices["length"]].tolist() == [2, 2, 3, 3, 3, 1]

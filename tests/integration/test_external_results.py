@@ -21,13 +21,13 @@ def write_monitor(path, episodes, env_id="CartPole-v1"):
 
 def test_monitor_files_become_one_setting(tmp_path):
     write_monitor("lr=0.1/0.monitor.csv", [(1, 2), (5, 3), (9, 4)])
-    write_monitor("lr=0.1/1.monitor.csv", [(3, 4)])
+    write_monitor("lr=0.1/1.monitor.csv", [(3, 4), (7, 3)])
     line = "import lr=0.1 env=cartpole steps=7 label=SB3 tracking.name=sb3"
     sweep_id = get_sweep_id(run_in_process(line))
     curves = api.curves("sb3")
-    assert list(curves["reward"]) == [2, 2, 4, 4, 4, 4, 4]
-    assert list(curves["length"]) == [3, 3, 3.5, 3.5, 3.5, 3.5, 3.5]
-    assert list(api.replicates("sb3")["mean_reward"]) == pytest.approx([27 / 7, 3])
+    assert list(curves["reward"]) == [2, 2, 4, 4, 6, 8, 8]
+    assert list(curves["length"]) == [3, 3, 3.5, 3.5, 3, 3.5, 3.5]
+    assert list(api.replicates("sb3")["mean_reward"]) == pytest.approx([4.6, 4.6])
     assert f"already has these results, as sweep {sweep_id}" in run_in_process(line)
     (run,) = query_runs(tmp_path)
     assert not integrity.find_altered_artifacts(open_store(tmp_path), run)

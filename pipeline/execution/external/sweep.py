@@ -145,13 +145,14 @@ def _group_logs(logs: Sequence[Log], label: str | None) -> dict[str, list[Log]]:
 def _aggregate_setting(
     label: str, logs: Sequence[Log], budget: Budget, options: ImportSettings
 ) -> _Setting:
-    schema = curves.declare_schema(logs)
+    constructor = options.env and targets.load_target("env", options.env.target)
+    is_bandit = getattr(constructor, "is_bandit", False) is True
+    has_step_rows = curves.has_step_rows(logs, budget, is_bandit)
+    schema = curves.declare_schema(logs, has_step_rows)
     objective, scalars = options.objective or "final_reward", [s.name for s in schema.scalars]
     if objective not in scalars:
         suggestion = format_suggestion(objective, scalars)
         raise InputError(f"objective={objective!r} is not known. {suggestion}")
-    constructor = options.env and targets.load_target("env", options.env.target)
-    is_bandit = getattr(constructor, "is_bandit", False) is True
     config = {
         "env": options.env.as_dict() if options.env else {"name": "imported"},
         budget.unit: budget.count,
@@ -161,7 +162,7 @@ def _aggregate_setting(
         "label": parse_value("label", JOB_SETTINGS["label"], label),
     }
     totals = aggregate_curves(
-        lambda index: curves.create_curves(logs[index], budget, schema),
+        lambda index: curves.create_curves(logs[index], budget, schema, has_step_rows),
         len(logs),
         budget.count,
         schema,

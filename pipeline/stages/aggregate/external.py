@@ -21,19 +21,25 @@ from pipeline.stages.simulate import split_range
 
 
 def aggregate_curves(
-    load_curves: Callable[[int], Floats], replicate_count: int, row_count: int, schema: MetricSchema
+    load_curves: Callable[[int], tuple[Floats, Floats]],
+    replicate_count: int,
+    row_count: int,
+    schema: MetricSchema,
 ) -> Aggregate:
-    """`load_curves(replicate)` returns finite curves [curve, row], in the order of `schema`."""
+    """`load_curves(replicate)` returns two finite arrays, in the order of `schema.curves`.
+
+    They are the curves [curve, row], and the values that the scalars average [curve, row or part].
+    """
     groups, columns, traces = [], [], []
     group_count = min(count_groups(row_count), replicate_count)
     for group in split_range(range(replicate_count), group_count):
         groups.append([Moments.create_empty(row_count, False) for _ in schema.curves])
         for replicate in group:
-            curves = np.ascontiguousarray(load_curves(replicate))[None]
+            curves, scored_values = (np.ascontiguousarray(x)[None] for x in load_curves(replicate))
             own_columns: dict[str, Floats] = {}
             for index, spec in enumerate(schema.curves):
                 groups[-1][index].add_replicates(curves, index)
-                own_columns |= summarize_curve(spec, curves[:, index], has_gaps=False)
+                own_columns |= summarize_curve(spec, scored_values[:, index], has_gaps=False)
             columns.append(own_columns)
             if replicate < MAX_TRACE_COUNT:
                 traces.append({s.name: bin_rows(curves[:, i]) for i, s in enumerate(schema.curves)})

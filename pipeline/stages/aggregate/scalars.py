@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pipeline.core.metrics import MetricSpec, declare_scalars
+from pipeline.core.metrics import PART_COUNT, MetricSpec, declare_scalars
 from pipeline.core.protocols import Array, Floats
-from pipeline.simulation.block import Batch
+from pipeline.simulation.block import EXTENT, LENGTH, Batch, Block
 from pipeline.simulation.exact import (
     ExpectedModel,
     compute_greedy_policies,
@@ -17,6 +17,7 @@ from pipeline.simulation.exact import (
 from pipeline.simulation.metrics import TOTAL_REWARD
 from pipeline.simulation.plan import SimulationPlan
 from pipeline.stages.aggregate.arms import summarize_arms
+from pipeline.stages.aggregate.part_means import compute_part_means
 
 
 @dataclass
@@ -44,20 +45,23 @@ def average_rows(values: Floats) -> Floats:
 
 
 def summarize_curve(spec: MetricSpec, values: Floats, has_gaps: bool) -> dict[str, Floats]:
-    """Return the scalars [replicate] of one curve [replicate, row]."""
+    """Return the scalars [replicate] of one curve [replicate, row or part]."""
     average = average_rows if has_gaps else lambda x: x.mean(axis=1)
-    final_values = values[:, -max(values.shape[1] // 10, 1) :]
+    final_values = values[:, -max(values.shape[1] // PART_COUNT, 1) :]
     results = (
         [values[:, -1].copy()] if spec.cumulative else [average(values), average(final_values)]
     )
     return {s.name: r for s, r in zip(declare_scalars(spec), results, strict=True)}
 
 
-def compute_curve_scalars(plan: SimulationPlan, curves: Floats) -> dict[str, Floats]:
-    """Return the scalars [replicate] of curves [replicate, curve, row]."""
+def compute_curve_scalars(plan: SimulationPlan, block: Block) -> dict[str, Floats]:
+    """Return the scalars [replicate] of the block's curves."""
+    curves = scored_values = block.curves
+    if plan.has_step_rows:
+        scored_values = compute_part_means(curves, EXTENT, block.counts[:, LENGTH])
     columns: dict[str, Floats] = {}
     for spec in plan.schema.curves:
-        values = curves[:, plan.curve_indices[spec.name]]
+        values = (curves if spec.cumulative else scored_values)[:, plan.curve_indices[spec.name]]
         # Only a declared metric can have gaps. NaN in any other curve is a divergence.
         columns |= summarize_curve(spec, values, spec in plan.declared_metrics)
     return columns
@@ -82,7 +86,7 @@ def summarize_batch(
 ) -> Summary:
     """The columns are the schema's scalars, `counts`, and `scores` [replicate, point]."""
     block, score = batch.block, plan.schema.score
-    columns: dict[str, Array] = compute_curve_scalars(plan, block.curves)
+    columns: dict[str, Array] = compute_curve_scalars(plan, block)
     if score:
         columns["scores"] = compute_scores(plan, model, batch)
         columns[score] = columns["scores"][:, -1]

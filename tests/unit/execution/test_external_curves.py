@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,27 +9,16 @@ from pipeline.core.budget import Budget
 from pipeline.core.errors import InputError
 from pipeline.execution.external import curves
 from pipeline.execution.external.logs import read_logs
+from tests.step_budget_rule import compute_expected_curve, compute_expected_scores
 
 
 def read_curves(text, budget):
     Path("a.csv").write_text(text)
     logs = curves.renumber_steps(read_logs(Path("a.csv")), budget.count)
     curves.check_coverage(logs, budget, lambda: 0)
-    return curves.create_curves(logs[0], budget, curves.declare_schema(logs)).tolist()
-
-
-@given(st.lists(st.tuples(st.integers(-9, 9), st.integers(1, 6)), min_size=1), st.data())
-def test_a_step_carries_its_episode_or_the_last_finished_one(episodes, data):
-    lengths = [length for _, length in episodes]
-    step_count = data.draw(st.integers(lengths[0], sum(lengths) + max(lengths) - 1))
-    expected = []
-    for reward, length in episodes:
-        if len(expected) + length > step_count:
-            break
-        expected += [reward] * length
-    expected += expected[-1:] * (step_count - len(expected))
-    text = "r,l,t\n" + "".join(f"{reward},{length},0\n" for reward, length in episodes)
-    assert read_curves(text, Budget("steps", step_count))[0] == expected
+    has_step_rows = curves.has_step_rows(logs, budget, False)
+    schema = curves.declare_schema(logs, has_step_rows)
+    return curves.create_curves(logs[0], budget, schema, has_step_rows)[0].tolist()
 
 
 def test_an_episode_budget_keeps_the_first_episodes():
@@ -42,7 +32,7 @@ def test_an_episode_budget_keeps_the_first_episodes():
         ([1, 2, 3], 3, [7, 8, 9]),
         ([0, 1, 2], 3, [7, 8, 9]),
         ([0, 1, 2], 2, [8, 9]),
-        ([0, 2, 5], 6, [8, 8, 9, 9, 9, 9]),
+        ([0, 2, 5], 5, [8, 8, 9, 9, 9]),
     ],
 )
 def test_a_value_holds_since_the_previous_point(steps, row_count, expected):
@@ -64,3 +54,26 @@ def test_a_value_holds_since_the_previous_point(steps, row_count, expected):
 def test_errors_name_the_cause(text, message):
     with pytest.raises(InputError, match=message):
         read_curves(text, Budget("steps", 2))
+
+
+@given(
+    st.lists(st.tuples(st.integers(1, 6) | st.integers(1, 60), st.integers(-9, 9)), min_size=1),
+    st.booleans(),
+    st.data(),
+)
+def test_a_step_budget_follows_the_rule(episodes, is_monitor, data):
+    episodes = [(2, 0), *episodes]
+    ends = np.cumsum([length for length, _ in episodes])
+    budget = Budget("steps", data.draw(st.integers(2, ends[-1])))
+    rows = [
+        f"{value},{n if is_monitor else end}"
+        for (n, value), end in zip(episodes, ends, strict=True)
+    ]
+    Path("a.csv").write_text("\n".join(["r,l" if is_monitor else "value,step", *rows]))
+    logs = read_logs(Path("a.csv"))
+    curve, parts = curves.create_curves(logs[0], budget, curves.declare_schema(logs, True), True)
+    count = (ends <= budget.count).sum()
+    run = episodes[:count], [*episodes, (0, 0)][count][1], budget.count
+    assert [parts[0].mean(), parts[0, -1]] == pytest.approx(compute_expected_scores(*run))
+    if 10 * (budget.count - ends[count - 1]) != budget.count:
+        assert curve[0].tolist() == compute_expected_curve(*run)

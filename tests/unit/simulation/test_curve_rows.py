@@ -7,7 +7,7 @@ from pipeline.core.metric_recorder import Metric
 from pipeline.simulation.block import EXTENT, FIRST_METRIC
 from pipeline.simulation.curve_rows import (
     encode_metrics,
-    repeat_row,
+    fill_episode_rows,
     write_episode,
     write_unfinished_episode,
 )
@@ -24,18 +24,20 @@ def record_episodes(metric, episodes, is_last_unfinished):
             write_unfinished_episode(curves, length, 0.0, metric.accumulators, codes)
         else:
             write_episode(curves, row, (0.0, 0.0, length), metric.accumulators, codes)
-            repeat_row(curves, row, row + length, codes)
+            fill_episode_rows(curves, row, row + length, codes)
         row += length
     return curves
 
 
 @pytest.mark.parametrize(
-    ("cumulative", "expected"), [(False, [5, 5, 2, 2, 2, 2, 2]), (True, [0, 5, 5, 5, 7, 7, 8])]
+    ("cumulative", "expected"),
+    [(False, [5, 5, 5, 2, *[4] * 25, 4]), (True, [0, 5, 5, 7, *[7] * 23, 11, 11, 12])],
 )
 def test_rows_under_a_step_budget(cumulative, expected):
-    curves = record_episodes(Metric("sum", cumulative=cumulative), [(2, 5), (3, 2), (2, 1)], True)
+    episodes = [(2, 5), (2, 2), (24, 4), (2, 1)]
+    curves = record_episodes(Metric("sum", cumulative=cumulative), episodes, True)
     assert curves[FIRST_METRIC].tolist() == expected
-    assert curves[EXTENT].tolist() == [2, 2, 3, 3, 3, 3, 3]
+    assert curves[EXTENT].tolist() == [2] * 4 + [24] * 26
 
 
 @given(

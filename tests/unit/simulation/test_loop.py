@@ -57,10 +57,10 @@ def run_plan(make_env, agent_class, budget, points=1, seed=0):
     return curves, block, plan
 
 
-def test_each_step_carries_its_episode_and_the_unfinished_one_repeats_the_previous():
+def test_episodes_longer_than_a_tenth_of_the_budget_show_their_own_values():
     curves, block, _ = run_plan(Scripted, Idle, Budget("steps", 7))
-    assert curves["reward"] == [3, 3, 12, 12, 12, 12, 12]
-    assert curves["length"] == [2, 2, 3, 3, 3, 3, 3]
+    assert curves["reward"] == [3, 3, 12, 12, 12, 13, 13]
+    assert curves["length"] == [2, 2, 3, 3, 3, 2, 2]
     assert block.total_rewards.tolist() == [28]
 
 

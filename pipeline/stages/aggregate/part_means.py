@@ -1,0 +1,56 @@
+"""Averages the episodes that end in each tenth of a step budget."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from pipeline.core.metrics import PART_COUNT
+from pipeline.core.protocols import Floats, Integers
+from pipeline.simulation.backends.numba.compiler import compile_function
+
+
+def compute_part_means(curves: Floats, length_index: int, unfinished_lengths: Integers) -> Floats:
+    """Return [replicate, curve, part] of curves [replicate, curve, step] from curve_rows.py.
+
+    A part in which no episode ends has the values of the episode that spans it. A mean skips
+    episodes without a value, and is NaN if none has one.
+
+    Args:
+        length_index: The curve that holds the number of rows of each episode.
+        unfinished_lengths: [replicate], the steps after the last finished episode.
+    """
+    means = np.zeros((*curves.shape[:2], PART_COUNT))
+    counts = np.zeros_like(means)
+    lengths = np.ascontiguousarray(unfinished_lengths)
+    _compile_kernel()(np.ascontiguousarray(curves), length_index, lengths, means, counts)
+    return np.divide(means, counts, out=np.full_like(means, np.nan), where=counts > 0)
+
+
+def _sum_episodes(
+    curves: Floats, length_index: int, unfinished_lengths: Integers, sums: Floats, counts: Floats
+) -> None:
+    """An episode's last row has its own values, so its length leads to the previous last row."""
+    replicate_count, curve_count, step_count = curves.shape
+    for replicate in range(replicate_count):
+        last_row = step_count - unfinished_lengths[replicate] - 1
+        for part in range(PART_COUNT - 1, -1, -1):
+            first_row = part * step_count // PART_COUNT
+            while True:
+                # An episode that spans the part is long enough to show its own values.
+                row = max(last_row, first_row)
+                for curve in range(curve_count):
+                    value = curves[replicate, curve, row]
+                    if not np.isnan(value):
+                        sums[replicate, curve, part] += value
+                        counts[replicate, curve, part] += 1
+                if last_row >= first_row:
+                    last_row -= int(curves[replicate, length_index, last_row])
+                if last_row < first_row:
+                    break
+
+
+@cache
+def _compile_kernel() -> Callable[..., None]:
+    array = np.zeros((1, 1, 1))
+    return compile_function(_sum_episodes, array, 0, np.zeros(1, np.int64), array, array)
