@@ -2,110 +2,99 @@
 
 import csv
 import io
+import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
+from dataclasses import replace
+from itertools import islice, zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.core.csv_numbers import is_missing, is_number
 from pipeline.core.csv_tables import Column, CsvTable, normalize_header
 from pipeline.core.errors import InputError
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 _SEPARATORS = "\t;|,"  # the first wins a tie, as a comma may also be a decimal mark
 _SAMPLE_ROW_COUNT = 200
-_SPARE_CELL_COUNT = 8  # a later row may exceed the sample's width by this many empty cells
 _TOTAL_LABEL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
+_END_MARKER = "\0"  # follows the text as a row of its own, unless a quote is still open
+
+
+class _Row(NamedTuple):
+    line_number: int  # of its last line, as a quoted cell may span several
+    cells: list[str]
+
+    @property
+    def is_comment(self) -> bool:
+        return self.cells[0].startswith("#") and not any(self.cells[1:])
 
 
 def read_csv_table(
-    path: Path, expected_columns: Collection[str] = (), name: str | None = None
+    path: Path,
+    expected_columns: Collection[str] = (),
+    name: str | None = None,
+    has_header: bool = True,
 ) -> CsvTable:
-    """Read a file that has a header row. Raise InputError if it has no data row.
+    """Read a UTF-8 file. Raise InputError if it has no data row.
 
-    Title rows, blank rows, comment lines, empty columns and a final row of totals are omitted.
+    Blank rows and empty columns are skipped. Titles, comments and a final row of totals are left
+    out, and listed in `omitted_lines`.
 
     Args:
         expected_columns: Names that identify the header among title rows.
         name: Identifies the file in error messages; by default, `path`.
+        has_header: If false, the columns are named by their numbers, from 1.
     """
     name = name or str(path)
-    try:
-        # A byte of another encoding stays distinct, and cannot change a number.
-        text = path.read_text(encoding="utf-8-sig", errors="backslashreplace")
-        if "\0" in text:  # pandas would end a cell there
-            raise InputError(f"{name} is not UTF-8 text: save it as CSV UTF-8.")
-        separator = _detect_separator(text)
-        sample = list(islice(_iterate_records(text, separator), _SAMPLE_ROW_COUNT))
-        width = max((len(cells) for _, cells in sample), default=0) + _SPARE_CELL_COUNT
-        frame = _read_frame(text, separator, width)
-    except (OSError, ValueError, csv.Error) as error:
-        reason = str(getattr(error, "strerror", error)).strip()
-        raise InputError(f"{name} cannot be read: {reason}.") from None
-    header_index = _find_header([cells for _, cells in sample], expected_columns)
-    header_line, header = sample[header_index] if sample else (0, [])
-    frame = _select_data_rows(frame[frame.index > header_line])
-    if frame.empty:
+    text = _read_text(path, name)
+    csv.field_size_limit(max(csv.field_size_limit(), len(text) + 2))
+    separator = _detect_separator(text)
+    *rows, end = _iterate_rows(f"{text}\n{_END_MARKER}", separator)
+    if end.cells != [_END_MARKER]:
+        line_number = rows[-1].line_number + 1 if rows else 1
+        raise InputError(f"{name}, from line {line_number}: a quotation mark is never closed.")
+    if has_header and rows:
+        index = _find_header([row.cells for row in rows[:_SAMPLE_ROW_COUNT]], expected_columns)
+        titles, header, rows = rows[:index], rows[index], rows[index + 1 :]
+    else:
+        width = max((len(row.cells) for row in rows), default=0)
+        titles, header = [], _Row(0, [str(number + 1) for number in range(width)])
+    omitted = [*titles, *(row for row in rows if row.is_comment)]
+    rows = [row for row in rows if not row.is_comment]
+    if not rows:
         raise InputError(f"{name} has no data row below a header.")
-    is_filled = frame.ne("").to_numpy()
-    for row_index in np.flatnonzero(is_filled[:, len(header) :].any(axis=1)).tolist():
-        raise InputError(
-            f"{name}, line {frame.index[row_index]}: the row has"
-            f" {np.flatnonzero(is_filled[row_index])[-1] + 1} cells, and the header has"
-            f" {len(header)}."
-        )
-    indices = [index for index, column in enumerate(header) if column or is_filled[:, index].any()]
-    factorized = (frame[index].factorize() for index in indices)
-    return CsvTable(
-        name,
-        [header[index] for index in indices],
-        [Column(codes, np.asarray(texts, object).tolist()) for codes, texts in factorized],
-        frame.index.to_numpy(),
-        separator,
-        "\n".join(",".join(cells) for _, cells in sample[:header_index]),
+    if _has_total_label(rows) and _is_totals_row(_create_table(name, header, rows, separator)):
+        omitted.append(rows.pop())
+    return replace(
+        _create_table(name, header, rows, separator),
+        preamble="\n".join(",".join(row.cells) for row in titles),
+        omitted_lines=tuple(row.line_number for row in omitted),
     )
 
 
-def _read_frame(text: str, separator: str, width: int) -> pd.DataFrame:
-    """Return every row as `width` stripped texts, indexed by the number of its last line."""
-    import pandas as pd  # takes 0.3 s, which commands without a CSV file should not pay
-
-    frame = pd.read_csv(
-        io.StringIO(text),
-        sep=separator,
-        names=range(width),
-        dtype=str,
-        na_filter=False,
-        skip_blank_lines=False,
-        skipinitialspace=True,
-    )
-    line_counts = np.ones(len(frame), np.int64)
-    if text.count("\n", 0, -1) >= len(frame):  # a quoted cell spans lines
-        line_counts += sum(frame[column].str.count("\n").to_numpy() for column in frame)
-    return frame.transform(lambda column: column.str.strip()).set_axis(line_counts.cumsum())
+def _read_text(path: Path, name: str) -> str:
+    remedy = "save it with the encoding UTF-8, which Excel calls CSV UTF-8."
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{name} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line_number = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{name} is not UTF-8 text, in line {line_number}: {remedy}") from None
+    if _END_MARKER in text:
+        raise InputError(f"{name} is not UTF-8 text, as it has NUL bytes: {remedy}")
+    return text
 
 
-def _select_data_rows(frame: pd.DataFrame) -> pd.DataFrame:
-    """Drop blank rows, comments, and a final row of totals."""
-    is_comment_or_empty = frame[0].eq("") | frame[0].str.startswith("#")
-    frame = frame[~is_comment_or_empty | frame.iloc[:, 1:].ne("").any(axis=1)]
-    labels = frame[0]
-    if len(labels) > 1 and _TOTAL_LABEL.fullmatch(label := labels.iloc[-1]):
-        return frame.iloc[:-1] if labels.eq(label).sum() == 1 else frame
-    return frame
-
-
-def _iterate_records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Yield the line number and the cells of each row that is not blank."""
+def _iterate_rows(text: str, separator: str) -> Iterator[_Row]:
+    """Yield the rows that are not blank."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     for row in reader:
-        if any(cells := [cell.strip() for cell in row]):
-            yield reader.line_num, cells
+        if any(cells := list(map(str.strip, row))):
+            yield _Row(reader.line_num, cells)
 
 
 def _detect_separator(text: str) -> str:
@@ -113,8 +102,8 @@ def _detect_separator(text: str) -> str:
         return declared[1]
 
     def count_regular_rows(separator: str) -> int:
-        records = islice(_iterate_records(text[:100_000], separator), _SAMPLE_ROW_COUNT)
-        widths = Counter(len(cells) for _, cells in records if not cells[0].startswith("#"))
+        rows = islice(_iterate_rows(text[:100_000], separator), _SAMPLE_ROW_COUNT)
+        widths = Counter(len(cells) for _, cells in rows if not cells[0].startswith("#"))
         return max((count for width, count in widths.items() if width > 1), default=0)
 
     return max(_SEPARATORS, key=count_regular_rows)
@@ -130,9 +119,63 @@ def _find_header(rows: Sequence[list[str]], expected_columns: Collection[str]) -
             range(len(rows)), key=lambda i: (match_counts[i], len(rows[i]), any(rows[i][1:]))
         )
     widths = [sum(map(bool, row)) for row in rows]
-    data_width = Counter(reversed(widths)).most_common(1)[0][0] if rows else 0
+    counts = Counter(width for width in widths if width > 1)
+    data_width = max(counts, key=lambda width: (counts[width], width), default=1)
     for index, row in enumerate(rows):
         has_index_column = not row[0] and widths[index] > 1  # pandas leaves its name empty
         if widths[index] + has_index_column >= data_width and not row[0].startswith("sep="):
             return index
     return 0
+
+
+def _create_table(name: str, header: _Row, rows: Sequence[_Row], separator: str) -> CsvTable:
+    width = len(header.cells)
+    for line_number, cells in rows:
+        if len(cells) > width and any(cells[width:]):
+            raise InputError(
+                f"{name}, line {line_number}: the row has {len(cells)} cells, and the header has"
+                f" {width}."
+            )
+    columns = islice(zip_longest(header.cells, *(row.cells for row in rows), fillvalue=""), width)
+    first_named_row = 0 if header.line_number else 1  # a generated name keeps no empty column
+    kept = [column for column in columns if any(column[first_named_row:])]
+    return CsvTable(
+        name,
+        [column[0] for column in kept],
+        [_factorize_texts(column[1:]) for column in kept],
+        np.array([row.line_number for row in rows]),
+        separator,
+        header_line=header.line_number,
+    )
+
+
+def _factorize_texts(texts: Sequence[str]) -> Column:
+    codes = {text: code for code, text in enumerate(dict.fromkeys(texts))}
+    return Column(np.fromiter(map(codes.__getitem__, texts), np.int64, len(texts)), list(codes))
+
+
+def _has_total_label(rows: Sequence[_Row]) -> bool:
+    """Whether the last row, and no other, starts with a word such as Total."""
+    label = rows[-1].cells[0]
+    is_candidate = len(rows) > 1 and _TOTAL_LABEL.fullmatch(label)
+    return bool(is_candidate) and all(row.cells[0] != label for row in rows[:-1])
+
+
+def _is_totals_row(table: CsvTable) -> bool:
+    """Whether the last row is no data, as it holds sums, or a word in a column of numbers."""
+    *first_texts, _ = table.cells[0].texts
+    if all(is_number(text) or is_missing(text) for text in first_texts):
+        return True
+    matches = []
+    for index, text in enumerate(table.get_row(-1)):
+        if index and not is_missing(text):
+            try:
+                numbers = table.parse_numbers(index)
+            except InputError:
+                matches.append(False)
+            else:  # a spreadsheet saves rounded cells
+                matches.append(math.isclose(numbers[-1], np.nansum(numbers[:-1]), rel_tol=1e-3))
+    if any(matches) and not all(matches):
+        reason = "starts a row of which only some cells are totals: delete or rename that row"
+        raise table.create_error(-1, 0, reason)
+    return all(matches)

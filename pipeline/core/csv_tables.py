@@ -1,26 +1,19 @@
 """The cells of a user's CSV file, and the numbers that they spell."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.core.csv_numbers import NumberText, split_number
+from pipeline.core.csv_numbers import is_missing as is_missing
+from pipeline.core.csv_numbers import is_number as is_number
 from pipeline.core.errors import InputError
 from pipeline.core.protocols import Floats, Integers
-
-_MISSING_VALUES = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
-# Spaces and apostrophes only ever group digits.
-_NORMALIZATION = str.maketrans("\N{MINUS SIGN}", "-", " '\N{NO-BREAK SPACE}\u202f")
-_NUMBER_PATTERNS = {
-    decimal_mark: re.compile(
-        rf"[-+]?(?=[.,]?\d)(\d*|[1-9]\d?\d?([{group_mark}]\d\d\d)+)([{decimal_mark}]\d*)?"
-        r"(e[-+]?\d+)?|[-+]?inf(inity)?",
-        re.IGNORECASE,
-    )
-    for decimal_mark, group_mark in (".,", ",.")
-}
 
 
 def normalize_header(name: str) -> str:
@@ -54,6 +47,8 @@ class CsvTable:
         cells: The cells below the header, for each of `columns`.
         line_numbers: Of each row in the file, from 1.
         preamble: The text of the rows above the header.
+        header_line: The header's line number; 0 if there is no header.
+        omitted_lines: The line numbers of the titles, comments and totals that were left out.
     """
 
     name: str
@@ -62,6 +57,8 @@ class CsvTable:
     line_numbers: Integers
     separator: str = ","
     preamble: str = ""
+    header_line: int = 1
+    omitted_lines: tuple[int, ...] = ()
 
     def find_column(self, name: str) -> int | None:
         """Return the index of the column `name`, which may differ in case and spacing."""
@@ -79,29 +76,46 @@ class CsvTable:
     def get_row(self, row_index: int) -> list[str]:
         return [column.get_text(row_index) for column in self.cells]
 
-    def parse_numbers(self, index: int) -> Floats:
-        """Return the column as float64 [row], with NaN for a missing value."""
+    def parse_numbers(self, index: int, allow_any_unit: bool = False) -> Floats:
+        """Return the column as float64 [row], with NaN for a missing value.
+
+        A unit is dropped, so the column may have only one: by default, a currency or percent.
+        """
         codes, texts = self.cells[index]
-        numbers = {text: np.nan for text in texts if is_missing(text)}
-        marks = {text: _find_decimal_marks(text) for text in texts}
-        evident = {mark for mark in marks.values() if len(mark) == 1}
-        for text, candidates in marks.items():
-            if text in numbers:
-                continue
-            if not candidates:
+        if self.separator == ",":  # elsewhere, a point may group digits
+            with suppress(ValueError):
+                return np.array([np.nan if is_missing(t) else float(t) for t in texts])[codes]
+        numbers = {}
+        for text in filterfalse(is_missing, texts):
+            number = split_number(text)
+            if not (number and (allow_any_unit or number.has_known_unit)):
                 raise self.create_text_error(text, index, "is not a number")
-            if len(candidates) == 1:
-                mark = candidates
-            elif "." in text or "," in text:
-                mark = self._resolve_decimal_mark(text, evident or self._evident_marks)
-            else:
-                mark = "."
+            numbers[text] = number
+        self._check_units(numbers, index)
+        evident = {n.decimal_marks for n in numbers.values() if len(n.decimal_marks) == 1}
+        values = {}
+        for text, number in numbers.items():
+            mark = number.decimal_marks
+            if len(mark) > 1:
+                mark = self._resolve_decimal_mark(number.digits, evident)
             if not mark:
                 reason = "is ambiguous: save the numbers with a decimal point and no digit groups"
                 raise self.create_text_error(text, index, reason)
-            digits = text.translate(_NORMALIZATION).replace("," if mark == "." else ".", "")
-            numbers[text] = float(digits.replace(",", "."))
-        return np.array([numbers[text] for text in texts], np.float64)[codes]
+            values[text] = number.convert_to_float(mark)
+        return np.array([values.get(text, np.nan) for text in texts], np.float64)[codes]
+
+    def _check_units(self, numbers: dict[str, NumberText], index: int) -> None:
+        """A currency may be left out of some cells, and zero needs no unit."""
+        first = next((text for text, number in numbers.items() if number.unit), None)
+        if first is None:
+            return
+        unit = numbers[first].unit
+        is_optional = numbers[first].has_known_unit and unit not in "%‰"
+        for text, number in numbers.items():
+            is_bare = not number.unit and (is_optional or not number.digits.strip("0.,"))
+            if number.unit != unit and not is_bare:
+                reason = f"has another unit than {first[:50]!r}: convert them to one unit"
+                raise self.create_text_error(text, index, reason)
 
     def create_error(self, row_index: int, column_index: int, reason: str) -> InputError:
         """Return an error that names a cell. `reason` completes the sentence."""
@@ -118,25 +132,14 @@ class CsvTable:
     @cached_property
     def _evident_marks(self) -> set[str]:
         """The decimal marks of the table's unambiguous numbers."""
-        cells = {text for column in self.cells for text in column.texts}
-        return {mark for mark in map(_find_decimal_marks, cells) if len(mark) == 1}
+        texts = {text for column in self.cells for text in column.texts}
+        numbers = filter(None, map(split_number, texts))
+        return {n.decimal_marks for n in numbers if n.has_known_unit and len(n.decimal_marks) == 1}
 
-    def _resolve_decimal_mark(self, text: str, evident: set[str]) -> str:
-        """Return the decimal mark of a number such as 1,234, or "" if it is unknown."""
-        if len(evident) == 1:
+    def _resolve_decimal_mark(self, digits: str, column_marks: set[str]) -> str:
+        """Return the decimal mark of digits such as 1,234, or "" if it is unknown."""
+        if "." not in digits and "," not in digits:
+            return "."
+        if len(evident := column_marks or self._evident_marks) == 1:
             return next(iter(evident))
-        return "." if "." in text and self.separator != ";" else ""
-
-
-def is_missing(text: str) -> bool:
-    return text.casefold() in _MISSING_VALUES
-
-
-def is_number(text: str) -> bool:
-    return bool(_find_decimal_marks(text))
-
-
-def _find_decimal_marks(text: str) -> str:
-    """Return the decimal marks under which `text` is a number."""
-    text = text.translate(_NORMALIZATION)
-    return "".join(mark for mark, pattern in _NUMBER_PATTERNS.items() if pattern.fullmatch(text))
+        return "." if "." in digits and self.separator != ";" else ""

@@ -1,0 +1,76 @@
+"""The spellings of a number in a CSV cell: signs, digit groups, decimal marks and units."""
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+_MISSING_VALUES = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
+# Spaces and apostrophes only ever group digits.
+_NORMALIZATION = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\u2010", "---", " '\u2019")
+_CELL = re.compile(
+    r"(?P<prefix>(?:\D{0,7}[^\W\d_]\.(?=\d+[.,]\d)|\D{0,8}?))"
+    r"(?P<digits>[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?$))(?P<suffix>\D{0,12}[23]??)"
+)
+_DIGITS = {
+    decimal_mark: re.compile(
+        # The second kind of groups is the Indian one, as in 1,23,456.
+        rf"(\d*|[1-9]\d?\d?([{group_mark}]\d\d\d)+|[1-9]\d?([{group_mark}]\d\d)+[{group_mark}]\d{{3}})"
+        rf"([{decimal_mark}]\d*)?(e[-+]?\d+)?|inf(inity)?",
+        re.IGNORECASE,
+    )
+    for decimal_mark, group_mark in (".,", ",.")
+}
+_SIGNS = {"": 1, "+#": 1, "-#": -1, "#-": -1, "(#)": -1}
+_CURRENCY_OR_PERCENT = re.compile(
+    r"|[%‰]|[A-Z]{0,3}[$¢£¥\u20a0-\u20c0฿]|kr\.?|zł|Kč|Rs\.?"
+    r"|USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|INR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|ZAR|KRW|RUB|HKD|SGD"
+)
+_DECIMAL_POINT_CURRENCIES = "$", "£", "¥", "₹"
+
+
+class NumberText(NamedTuple):
+    """The parts of a cell such as `-$1,200.50` or `12 kg`."""
+
+    sign: int
+    digits: str
+    prefix: str
+    suffix: str
+    decimal_marks: str  # those under which `digits` is valid
+
+    @property
+    def unit(self) -> str:
+        return self.prefix + self.suffix
+
+    @property
+    def has_known_unit(self) -> bool:
+        """Whether the unit is a currency, a percent sign or absent. `A12` may be a code."""
+        return bool(_CURRENCY_OR_PERCENT.fullmatch(self.unit))
+
+    def convert_to_float(self, decimal_mark: str) -> float:
+        digits = self.digits.replace("," if decimal_mark == "." else ".", "")
+        return self.sign * float(digits.replace(",", "."))
+
+
+def split_number(text: str) -> NumberText | None:
+    """Return None unless `text` is one number, with at most a short text on either side."""
+    match = _CELL.fullmatch(unicodedata.normalize("NFKC", text).translate(_NORMALIZATION))
+    if not match:
+        return None
+    prefix, digits, suffix = match.groups()
+    signs = "#".join(re.sub(r"[^-+()]", "", affix) for affix in (prefix, suffix))
+    sign = _SIGNS.get("" if signs == "#" else signs)
+    if sign:
+        prefix, suffix = (re.sub(r"[-+()]", "", affix) for affix in (prefix, suffix))
+    marks = "".join(mark for mark, pattern in _DIGITS.items() if pattern.fullmatch(digits))
+    if len(marks) == 2 and "," in digits and prefix in _DECIMAL_POINT_CURRENCIES:
+        marks = "."
+    return NumberText(sign or 1, digits, prefix, suffix, marks) if marks else None
+
+
+def is_missing(text: str) -> bool:
+    return text.casefold() in _MISSING_VALUES
+
+
+def is_number(text: str) -> bool:
+    number = split_number(text)
+    return number is not None and number.has_known_unit
