@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.analysis import statistics
 from pipeline.analysis.across_tasks import aggregate_tasks
-from pipeline.analysis.results import Comparison, DivergedSetting, Traces
+from pipeline.analysis.results import Comparison, DivergedSetting, Traces, Tuned
 from pipeline.config import names
 from pipeline.core.curves import Band
 from pipeline.core.metrics import MetricSpec, create_schema
@@ -139,4 +139,9 @@ def create_benchmark(agent_names=("q_learning", "sarsa", "dyna_q"), **report):
         for setting in panel.settings
     ]
     tuning = TuningResult("search", len(trials), "TPESampler", 0, 77, studies)
+    statuses = (Tuned(tuning, study) for study in studies)
+    for panel, _ in tasks:
+        panel.settings[:] = [
+            replace(setting, tuning=next(statuses), seeds=[77]) for setting in panel.settings
+        ]
     return replace(create_comparison(*tasks, **report), tuning=tuning)

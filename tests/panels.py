@@ -56,6 +56,7 @@ def create_panel(observations, title="task", schema=None, statistic="mean", **fi
             diagnosis=None,
             job_index=index,
             is_imported=False,
+            tuning="untuned",
         )
         for index, (name, data) in enumerate(observations.items())
     ]

@@ -14,6 +14,7 @@ from pipeline.analysis.inputs import Observations
 from pipeline.analysis.results import ALPHA, Panel
 from pipeline.analysis.task_results import (
     AggregateSetting,
+    ExclusionReason,
     Improvement,
     Interval,
     ReferenceSource,
@@ -27,6 +28,8 @@ _MAX_SETTINGS_FOR_ALL_PAIRS = 30
 _MAX_RESAMPLES, _MIN_RESAMPLES, _TOTAL_RESAMPLES = 2000, 250, 60_000
 _THRESHOLD_COUNT = 101
 _DECIMALS = 12  # exact scores that differ by rounding alone must tie
+_MAX_COMPRESSED_RANGE = 0.05  # between the quartiles of a task's normalised scores
+_MAX_COMPRESSED_SHARE = 0.1  # of the widest spread of the settings' means on any task
 
 
 def list_task_keys(panel: Panel) -> list[str]:
@@ -84,8 +87,16 @@ def aggregate_tasks(
         cells |= {setting.name: cells[setting.name] for setting in panel.diverged}
     task_sets = Counter(tuple(tasks) for tasks in cells.values())
     shared = max(task_sets, key=lambda tasks: (len(tasks), task_sets[tasks]))
+    excluded: dict[str, ExclusionReason] = {
+        panel.title: "unshared" if panel.settings else "diverged"
+        for index, panel in enumerate(panels)
+        if index not in shared
+    }
     if len(shared) < 2:
-        return None
+        panel_counts = Counter(setting.name for panel in panels for setting in panel.settings)
+        panel_counts.update(setting.name for panel in panels for setting in panel.diverged)
+        is_expected = sum(count > 1 for count in panel_counts.values()) > 1
+        return TaskAggregate([], statistic, {}, excluded) if is_expected else None
     candidates = {i: select_scale(panels[i], observations[i], reference_scores) for i in shared}
     scales = {index: scale for index, scale in candidates.items() if scale}
     if len(cells) == 1 and (len(scales) < 2 or any(s.is_observed for s in scales.values())):
@@ -105,8 +116,8 @@ def aggregate_tasks(
         for name, tasks in complete.items()
         if len(scales) > 1
     }
-    unscaled = [panels[index].title for index in shared if index not in scales]
-    aggregate = TaskAggregate(list(scales.values()), statistic, missing, unscaled)
+    excluded |= {panels[index].title: "unscaled" for index in shared if index not in scales}
+    aggregate = TaskAggregate(list(scales.values()), statistic, missing, excluded)
     return rank_across_tasks(aggregate, scores, bootstrap) if scores else aggregate
 
 
@@ -136,6 +147,7 @@ def rank_across_tasks(
                 for key, summary in summaries[name].items()
             },
             task_statistics.compute_profile(scores[name], bootstrap, thresholds),
+            np.array([task.values.mean() for task in scores[name]]),
         )
         for name in names
     ]
@@ -150,7 +162,21 @@ def rank_across_tasks(
         thresholds=thresholds,
         improvements=improvements,
         tied=tuple(t.b for t in improvements if t.a == 0 and not t.p_adjusted < ALPHA),
-        min_replicates=min(map(task_statistics.count_replicates, scores.values())),
+        compressed_tasks=_find_compressed_tasks(settings, list(scores.values())),
+    )
+
+
+def _find_compressed_tasks(
+    settings: Sequence[AggregateSetting], scores: Sequence[Sequence[TaskScores]]
+) -> tuple[int, ...]:
+    """Return the tasks on which a wide scale, not a tie, makes the settings' means nearly equal."""
+    spreads = np.ptp([setting.task_means for setting in settings], axis=0)
+    return tuple(
+        index
+        for index, task in enumerate(zip(*scores, strict=True))
+        if 0 < spreads[index].round(_DECIMALS) < _MAX_COMPRESSED_SHARE * spreads.max()
+        and np.ptp(np.percentile(np.concatenate([own.values for own in task]), [25, 75]))
+        < _MAX_COMPRESSED_RANGE
     )
 
 
@@ -171,12 +197,14 @@ def _compare_settings(
         np.nan_to_num([summaries[a].residuals @ summaries[b].residuals for a, b in pairs]),
         np.array([np.array_equal(clusters[a], clusters[b]) for a, b in pairs]),
     )
-    adjusted = statistics.adjust_p_values(p_values, math.comb(count, 2)).tolist()
+    testable_count = sum(summary.size > 1 for summary in summaries)
+    adjusted = statistics.adjust_p_values(p_values, math.comb(testable_count, 2)).tolist()
     return [
         Improvement(
             a,
             b,
             task_statistics.compute_improvement_probability(scores[a], scores[b], bootstrap),
+            task_statistics.compute_task_probabilities(scores[a], scores[b]),
             Interval(*difference),
             p_adjusted,
         )

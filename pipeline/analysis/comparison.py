@@ -1,7 +1,6 @@
 """Tests the settings of a panel, and finds its leaders, disagreement and crossings."""
 
 import itertools
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -110,9 +109,11 @@ def _find_leader(
         if test.p_value > 0.99
         and statistics.have_equal_scores(sample, settings[test.b].samples[metric])
     )
-    closest = next((test for test in (*tied, *rivals) if test.b not in identical), None)
+    untested = tuple(test.b for test in tied if not test.is_tested)
+    candidates = (test for test in (*tied, *rivals) if test.b not in identical)
+    closest = min(candidates, key=lambda test: not test.is_tested, default=None)
     required_replicates = None
-    if closest and not closest.is_significant and not math.isnan(closest.p_value):
+    if closest and closest.is_tested and not closest.is_significant:
         a, b = (
             statistics.summarize_sample(settings[index].samples[metric], statistic)
             for index in (best, closest.b)
@@ -121,13 +122,14 @@ def _find_leader(
             required_replicates = statistics.estimate_required_replicates(
                 a, b, closest.paired, family_size
             )
-    return Leader(metric, best, tuple(t.b for t in tied), identical, closest, required_replicates)
+    tied_indices = tuple(test.b for test in tied)
+    return Leader(metric, best, tied_indices, untested, identical, closest, required_replicates)
 
 
 def _find_crossings(
     panel: Panel, settings: Sequence[Observations], tests: DifferenceIndex, family_size: int
 ) -> Iterator[Crossing]:
-    """Yield pairs in which `a` is significantly behind earlier, and ahead at the end."""
+    """Yield pairs in which `a` is behind earlier and ahead at the end, neither trivially."""
     main_scalars = get_main_scalars(panel.schema)
     sign = 1 if panel.schema.curves[0].direction == "maximize" else -1
     candidates = panel.rank_settings(main_scalars[-1])[:_CROSSING_CANDIDATES]
@@ -139,8 +141,11 @@ def _find_crossings(
         if not np.array_equal(first.edges, second.edges):
             continue
         step, row_count = crossings.locate_crossing(first, second, sign), first.edges[-1]
-        if _MIN_CROSSING_FRACTION * row_count < step < row_count and (
-            (overall and overall.is_significant and sign * overall.difference < 0)
-            or crossings.is_behind_before(first, second, sign, step, final.paired, family_size)
-        ):
+        if not _MIN_CROSSING_FRACTION * row_count < step < row_count:
+            continue
+        if crossings.is_trivial(first, second, sign, step, abs(final.difference)):
+            continue
+        if (
+            overall and overall.is_significant and sign * overall.difference < 0
+        ) or crossings.is_behind_before(first, second, sign, step, final.paired, family_size):
             yield Crossing(a, b, step)

@@ -11,6 +11,7 @@ from pipeline.core.protocols import Array, Floats, Integers
 from pipeline.stages.moving_average import transform_curve
 
 _FINE_BIN_COUNT, _COARSE_BIN_COUNT = 2000, 50
+_MIN_RELATIVE_GAP = 0.02
 
 
 def compute_bin_edges(row_count: int, max_bins: int = _FINE_BIN_COUNT) -> Integers:
@@ -46,6 +47,23 @@ def locate_crossing(a: Trend, b: Trend, sign: int) -> int:
     """
     leads = np.nancumsum(sign * (a.means - b.means) * np.diff(a.edges))
     return int(a.edges[np.argmin(np.r_[0, leads])])
+
+
+def is_trivial(a: Trend, b: Trend, sign: int, step: int, final_lead: float) -> bool:
+    """Return whether the deficit of `a` before `step`, or its `final_lead`, is too small to matter.
+
+    Enough replicates make any gap significant. The scale is the range of both curves, or their
+    final magnitude if that is smaller, because the first episodes can be arbitrarily poor.
+    """
+    means = np.array([a.coarse.mean, b.coarse.mean])
+    starts = compute_bin_edges(a.edges[-1], _COARSE_BIN_COUNT)[:-1]
+    is_present = ~np.isnan(means).any(axis=0)
+    if not is_present.any():
+        return True
+    means, starts = means[:, is_present], starts[is_present]
+    deficit = np.max(sign * (means[1] - means[0]), where=starts < step, initial=0)
+    scale = min(np.ptp(means), np.abs(means[:, -1]).max())
+    return bool(min(deficit, final_lead) < _MIN_RELATIVE_GAP * scale)
 
 
 def is_behind_before(

@@ -1,7 +1,8 @@
-"""The frozen results of a comparison. reporting/verdict.py words them."""
+"""The frozen results of a comparison. reporting/verdict.py formats them as text."""
 
+import math
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pipeline.analysis.notes import Note
 from pipeline.analysis.task_results import TaskAggregate
@@ -9,7 +10,7 @@ from pipeline.core.curves import Band
 from pipeline.core.metrics import MetricSchema
 from pipeline.core.protocols import Array, Floats, Integers
 from pipeline.core.report_options import ReportOptions
-from pipeline.core.search_data import TuningResult
+from pipeline.core.search_data import StudyResult, TuningResult
 
 QUANTILES = 5, 25, 50, 75, 95
 ALPHA = 0.05
@@ -42,6 +43,21 @@ class Traces(NamedTuple):
     values: Array
 
 
+class Tuned(NamedTuple):
+    """The search that chose a setting's options, and the setting's study in it."""
+
+    search: TuningResult
+    study: StudyResult
+
+    @property
+    def trial_count(self) -> int:
+        return len(self.study.trials)
+
+
+# A "trial" is a run of a search itself. An imported run, or one whose sweep is gone, is "unknown".
+type TuningStatus = Tuned | Literal["untuned", "trial", "unknown"]
+
+
 @dataclass(frozen=True)
 class Setting:
     """One config under one code version, with the replicates of all its seeds.
@@ -71,6 +87,7 @@ class Setting:
     diagnosis: str | None
     job_index: int
     is_imported: bool
+    tuning: TuningStatus = "unknown"
 
 
 class DivergedSetting(NamedTuple):
@@ -98,20 +115,32 @@ class Difference(NamedTuple):
     def is_significant(self) -> bool:
         return self.p_adjusted < ALPHA
 
+    @property
+    def is_tested(self) -> bool:
+        """False if a setting has a single value."""
+        return not math.isnan(self.p_value)
+
+    @property
+    def is_constant(self) -> bool:
+        """Neither sample varies, so `p_value` is that of a permutation test."""
+        return self.ci_low == self.ci_high
+
 
 class Leader(NamedTuple):
     """The setting with the best estimate of `metric`. All integers index the panel's settings.
 
     Attributes:
         tied: Settings that are not significantly worse, best first.
+        untested: Those of `tied` that have no test, because they or the leader have one replicate.
         identical: Those of `tied` whose replicates have the same scores as the leader's.
-        test: The leader minus the closest rival that is not identical; None if there is none.
+        test: The leader minus the closest rival that is not identical, a tested one if possible.
         required_replicates: For 80% power on `test`, if it is not significant.
     """
 
     metric: str
     setting_index: int
     tied: tuple[int, ...]
+    untested: tuple[int, ...]
     identical: tuple[int, ...]
     test: Difference | None
     required_replicates: int | None

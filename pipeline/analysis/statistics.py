@@ -16,7 +16,7 @@ TRIM_FRACTIONS = {"mean": 0.0, "iqm": 0.25}
 POWER = 0.8
 _RELATIVE_TOLERANCE = 1e-9  # scores that agree this closely differ by rounding alone
 _PRIOR_WEIGHT = 2  # in pairs
-_MIN_WELCH_SIZE = 10
+MIN_WELCH_SIZE = 10
 
 
 class SampleSummary(NamedTuple):
@@ -111,7 +111,7 @@ def _compute_degrees_of_freedom(variances: Any, degrees: Any, min_size: Any, pai
     with np.errstate(invalid="ignore", divide="ignore"):
         shares = variances / np.sum(variances, axis=0)
         welch = 1 / np.sum(shares**2 / degrees, axis=0)
-    return np.where(paired | (min_size < _MIN_WELCH_SIZE), degrees.min(axis=0), welch)
+    return np.where(paired | (min_size < MIN_WELCH_SIZE), degrees.min(axis=0), welch)
 
 
 def compute_difference_tests(

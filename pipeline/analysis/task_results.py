@@ -1,5 +1,6 @@
 """The frozen results of a comparison across tasks (Agarwal et al., 2021). A task is a panel."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -12,6 +13,9 @@ AGGREGATE_STATISTICS = "mean", "median", "iqm", "optimality_gap"
 type ReferenceSource = Literal[
     "user", "random_value", "optimal_value", "reference_value", "worst", "best"
 ]
+# Why a panel is no task of the aggregate: its reference scores span no range; all its settings
+# diverged; the settings with most tasks have no score on it; a later version of it is compared.
+type ExclusionReason = Literal["unscaled", "diverged", "unshared", "superseded"]
 
 
 class Interval(NamedTuple):
@@ -50,11 +54,21 @@ class Profile(NamedTuple):
 
 
 class AggregateSetting(NamedTuple):
-    """A setting that has every task. `statistics` has the keys `AGGREGATE_STATISTICS`."""
+    """A setting that has every task.
+
+    Attributes:
+        statistics: Has the keys `AGGREGATE_STATISTICS`.
+        task_means: Its mean normalised score by [task].
+    """
 
     name: str
     statistics: dict[str, Interval]
     profile: Profile
+    task_means: Floats
+
+    @property
+    def has_interval(self) -> bool:
+        return not math.isnan(self.statistics["mean"].ci_low)
 
 
 class Improvement(NamedTuple):
@@ -62,6 +76,7 @@ class Improvement(NamedTuple):
 
     Attributes:
         probability: That a replicate of `a` beats any one of `b` on a random task.
+        task_probabilities: The same by [task].
         difference: `a` minus `b` in the ranking statistic.
         p_adjusted: Of `difference`, adjusted for all pairs; NaN without an interval.
     """
@@ -69,8 +84,13 @@ class Improvement(NamedTuple):
     a: int
     b: int
     probability: Interval
+    task_probabilities: Floats
     difference: Interval
     p_adjusted: float
+
+    @property
+    def is_tested(self) -> bool:
+        return not math.isnan(self.p_adjusted)
 
 
 @dataclass(frozen=True)
@@ -84,16 +104,16 @@ class TaskAggregate:
         improvements: Pairs with `a < b`; of many settings, only those with the leader.
         tied: The indices of the settings that are not significantly worse than the first.
         missing_tasks: For each setting that is left out, the titles of the tasks that it lacks.
-        unscaled_tasks: Tasks that are left out because their reference scores span no range.
-        min_replicates: The smallest sample of any setting on any task.
+        excluded_tasks: Why each panel that is not among `tasks` is left out, by title.
+        compressed_tasks: The indices of the tasks whose scale leaves almost no difference.
     """
 
     tasks: list[TaskScale]
     ranked_by: str
     missing_tasks: dict[str, list[str]]
-    unscaled_tasks: list[str]
+    excluded_tasks: dict[str, ExclusionReason]
     settings: list[AggregateSetting] = field(default_factory=list)
     thresholds: Floats = field(default_factory=lambda: np.empty(0))
     improvements: list[Improvement] = field(default_factory=list)
     tied: tuple[int, ...] = ()
-    min_replicates: int = 0
+    compressed_tasks: tuple[int, ...] = ()

@@ -111,6 +111,13 @@ def _compute_win_rates(values: Floats, opponents: Floats) -> Floats:
     return wins / (2 * len(ordered))
 
 
+def compute_task_probabilities(a: Sequence[TaskScores], b: Sequence[TaskScores]) -> Floats:
+    """Return P(a score of `a` exceeds a score of `b`) by [task]."""
+    return np.array(
+        [_compute_win_rates(x.values, y.values).mean() for x, y in zip(a, b, strict=True)]
+    )
+
+
 def compute_improvement_probability(
     a: Sequence[TaskScores], b: Sequence[TaskScores], bootstrap: Bootstrap
 ) -> Interval:

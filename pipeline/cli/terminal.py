@@ -26,8 +26,8 @@ _MAX_ROWS, _MAX_TABLES = 15, 12
 def print_outcome(outcome: SweepOutcome, address: Address) -> None:
     comparison, sweep = outcome.comparison, outcome.sweep
     _print_panels(comparison)
-    sections = describe_tuning(comparison.tuning), describe_aggregate(comparison.aggregate)
-    for lines in *sections, describe_notes(comparison):
+    task_verdict = describe_aggregate(comparison.aggregate, comparison.panels)
+    for lines in describe_tuning(comparison.tuning), task_verdict, describe_notes(comparison):
         if lines:
             print("", *lines, sep="\n")
     is_default_store = address == Address.from_uri(None)
@@ -57,7 +57,8 @@ def _print_panels(comparison: Comparison) -> None:
     statistic = STATISTIC_LABELS[comparison.statistic]
     for panel in panels[:_MAX_TABLES]:
         is_ranked = any(panel is own for own in comparison.panels)
-        console.print(Text.assemble("\n", (panel.title, "bold"), f" ({statistic} ± 95%)"))
+        legend = f" ({statistic} ± 95%)" * views.has_intervals([panel])
+        console.print(Text.assemble("\n", (panel.title, "bold"), legend))
         console.print(_create_table(panel, is_ranked))
         diagnoses = [f"{s.name}: {s.diagnosis}" for s in panel.settings if s.diagnosis]
         for line in [*describe_panel(panel), *diagnoses[:_MAX_ROWS]]:

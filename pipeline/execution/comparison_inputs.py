@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -78,6 +79,10 @@ def compare_runs(
         options.statistic,
         reference_scores,
     )
+    if aggregate:
+        excluded_tasks = dict(aggregate.excluded_tasks)
+        excluded_tasks |= {p.title: "superseded" for i, p in enumerate(panels) if i not in tasks}
+        aggregate = replace(aggregate, excluded_tasks=excluded_tasks)
     all_notes += find_limitations(panels, aggregate, report)
     return Comparison(
         title=report.title or ", ".join(dict.fromkeys(entry.run.experiment for entry in used)),

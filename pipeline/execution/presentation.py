@@ -6,6 +6,7 @@ from pipeline.analysis.results import Comparison, Panel
 from pipeline.core.errors import TestbedError
 from pipeline.reporting import notes, verdict
 from pipeline.reporting.formatting import format_estimate
+from pipeline.reporting.task_verdict import describe_aggregate
 from pipeline.reporting.views import MAX_PANELS, assign_setting_styles, group_panels
 from pipeline.stages.figures.styles import MUTED
 from pipeline.tracking import views
@@ -22,7 +23,9 @@ def present_sweep(
 ) -> list[str]:
     """Save the sweep's views and descriptions. Return their links, if the store is a server."""
     panels = list(map(_summarize_panel, comparison.panels))
-    colors, remarks = _get_report_colors(comparison), notes.describe_notes(comparison)
+    colors = _get_report_colors(comparison)
+    remarks = describe_aggregate(comparison.aggregate, comparison.panels)
+    remarks += notes.describe_notes(comparison)
     try:
         saved_views = store_executor.execute_query(
             views.publish_sweep, summary_id, runs, panels, remarks, colors

@@ -67,6 +67,7 @@ def conclude_sweep(
     # Slow imports, which overlap the store's pending writes here.
     from pipeline.execution.comparison_inputs import compare_runs
     from pipeline.execution.presentation import present_sweep
+    from pipeline.execution.tuning_history import add_tuning, load_tuning_statuses
 
     sweep, options = recorder.sweep, options or ComparisonOptions()
     own_runs = recorder.collect_runs() if runs is None else []
@@ -77,7 +78,9 @@ def conclude_sweep(
     comparison = compare_runs(context.store_executor, runs, options, sweep.report)
     notes: list[Note] = [*map(ExecutionNote, recorder.notes), *_list_failed_trials(sweep.tuning)]
     notes += [ExcludedRun(job.name) for job in unstarted]
-    comparison = replace(comparison, notes=notes + comparison.notes, tuning=sweep.tuning)
+    comparison = replace(comparison, notes=notes + comparison.notes)
+    statuses = context.store_executor.execute_query(load_tuning_statuses, runs)
+    comparison = add_tuning(comparison, statuses, sweep.tuning)
     if sweep.confirm:
         comparison = _confirm_winners(comparison, sweep, context, options)
 
@@ -134,6 +137,9 @@ def _confirm_winners(
     ]
     if not jobs:
         return replace(comparison, notes=[*comparison.notes, NothingToConfirm()])
-    fresh_sweep = Sweep("confirmation", sweep.command, sweep.config_dirs, cache=sweep.cache)
+    tuning = sweep.tuning if comparison.tuning is sweep.tuning else None  # a plan holds one search
+    fresh_sweep = Sweep(
+        "confirmation", sweep.command, sweep.config_dirs, cache=sweep.cache, tuning=tuning
+    )
     fresh = execute_sweep(fresh_sweep, jobs, context, options)
     return add_confirmation(comparison, fresh.comparison, fresh_sweep.id)

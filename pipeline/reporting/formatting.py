@@ -28,7 +28,9 @@ def format_estimate(estimate: Estimate) -> str:
     return f"{format_number(value, margin)} ± {format_number(margin, margin)}"
 
 
-def format_interval(value: float, low: float, high: float, p_adjusted: float | None = None) -> str:
+def format_interval(
+    value: float, low: float, high: float, p_value: float | None = None, is_adjusted: bool = True
+) -> str:
     """Return text such as `0.31 (95% interval 0.12 to 0.50, adjusted p = 0.004)`."""
     if math.isnan(low):
         return format_number(value)
@@ -36,9 +38,14 @@ def format_interval(value: float, low: float, high: float, p_adjusted: float | N
         format_number(x, (high - low) / 2) for x in (value, low, high)
     )
     p_text = ""
-    if p_adjusted is not None:
-        p_text = ", adjusted p " + ("< 0.001" if p_adjusted < 0.001 else f"= {p_adjusted:.2g}")
+    if p_value is not None:
+        p_text = f", {'adjusted ' * is_adjusted}p "
+        p_text += "< 0.001" if p_value < 0.001 else f"= {p_value:.2g}"
     return f"{value_text} (95% interval {low_text} to {high_text}{p_text})"
+
+
+def format_count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def format_names(names: Sequence[str], max_count: int = MAX_NAMES) -> str:

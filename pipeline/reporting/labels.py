@@ -73,7 +73,7 @@ def _rename_aggregate(aggregate: TaskAggregate, renames: Mapping[str, str]) -> T
             renames[name]: [renames[title] for title in titles]
             for name, titles in aggregate.missing_tasks.items()
         },
-        unscaled_tasks=[renames[title] for title in aggregate.unscaled_tasks],
+        excluded_tasks={renames[k]: reason for k, reason in aggregate.excluded_tasks.items()},
     )
 
 

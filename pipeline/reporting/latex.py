@@ -11,6 +11,7 @@ from pipeline.analysis.task_results import TaskAggregate
 from pipeline.reporting import views
 from pipeline.reporting.charts.tasks import AGGREGATE_LABELS
 from pipeline.reporting.formatting import STATISTIC_LABELS, format_estimate, format_number
+from pipeline.reporting.tuning_effort import format_effort, is_tuning_unequal
 
 _MAX_TASK_COLUMNS, _HEADING_WIDTH = 8, 18
 _GREEK = (
@@ -64,8 +65,9 @@ def render_latex(comparison: Comparison) -> str:
     return "\n".join(
         [
             r"% Needs \usepackage{booktabs}.",
-            f"% Each cell: the {STATISTIC_LABELS[comparison.statistic]} and its 95% interval.",
-            "% Bold: the best, and those that cannot be told apart from it.",
+            f"% Each cell: {_describe_cells(comparison)}.",
+            *["% Bold: the best, and those that cannot be told apart from it."]
+            * ("\\textbf{" in body),
             *[_UNICODE_MACRO] * ("\\testbedchar{" in body),
             f"\\begin{{tabular}}{{l{'r' * column_count}}}",
             r"\toprule",
@@ -74,6 +76,23 @@ def render_latex(comparison: Comparison) -> str:
             "\\end{tabular}\n",
         ]
     )
+
+
+def _describe_cells(comparison: Comparison) -> str:
+    if not views.has_intervals(comparison.panels):
+        return "the score of one replicate"
+    is_mixed = any(e.margin is None for e in views.list_estimates(comparison.panels))
+    text = f"the {STATISTIC_LABELS[comparison.statistic]} and its 95% interval"
+    return text + " (none for one replicate)" * is_mixed
+
+
+def _format_name(panels: Sequence[Panel], name: str) -> str:
+    """A table is read without the verdict, so it states unequal tuning itself."""
+    if any(is_tuning_unequal(panel.settings) for panel in panels):
+        settings = (s for panel in panels for s in panel.settings if s.name == name)
+        if efforts := dict.fromkeys(map(format_effort, settings)):
+            name += f" ({' or '.join(efforts)})"
+    return escape_latex(name)
 
 
 def _format_row(cells: Sequence[str]) -> str:
@@ -110,7 +129,7 @@ def _generate_metric_table(comparison: Comparison, metrics: list[str]) -> Iterat
         names = (setting.name for setting in (*ranked, *views.list_all_settings(panel)))
         for name in views.sort_names(names, report):
             cells = [_format_estimate_cell(panel, name, metric) for metric in metrics]
-            yield _format_row([escape_latex(name), *cells])
+            yield _format_row([_format_name([panel], name), *cells])
 
 
 def _wrap_heading(title: str) -> Iterator[str]:
@@ -124,18 +143,24 @@ def _generate_task_table(comparison: Comparison, aggregate: TaskAggregate) -> It
     headings = [
         [*_wrap_heading(panel.title), views.get_label(report, panel.ranked_by)] for panel in panels
     ]
-    stacks = [
-        r"\\".join(map(escape_latex, lines)) for lines in (*headings, [statistic, "normalised"])
-    ]
+    headings.append([statistic, "normalised"])
+    if aggregate.excluded_tasks:
+        headings[-1].append(f"{len(aggregate.tasks)} of {len(panels)} tasks")
+    for panel, lines in zip(panels, headings, strict=False):
+        lines += ["(not aggregated)"] * (panel.title in aggregate.excluded_tasks)
+    stacks = [r"\\".join(map(escape_latex, lines)) for lines in headings]
     yield _format_row(["Setting", *(f"\\shortstack[r]{{{stack}}}" for stack in stacks)])
     yield r"\midrule"
     totals = {}
+    is_leader_tested = any(test.a == 0 and test.is_tested for test in aggregate.improvements)
     for index, setting in enumerate(aggregate.settings):
         value, low, high = setting.statistics[aggregate.ranked_by]
         texts = [format_number(number, (high - low) / 2) for number in (value, low, high)]
         text = texts[0] if math.isnan(low) else "{} ({}, {})".format(*texts)
-        totals[setting.name] = _format_cell(text, index == 0 or index in aggregate.tied)
+        totals[setting.name] = _format_cell(
+            text, is_leader_tested and index in (0, *aggregate.tied)
+        )
     names = [setting.name for panel in panels for setting in views.list_all_settings(panel)]
     for name in views.sort_names([*totals, *names], report):
         cells = [_format_estimate_cell(panel, name, panel.ranked_by) for panel in panels]
-        yield _format_row([escape_latex(name), *cells, totals.get(name, "--")])
+        yield _format_row([_format_name(panels, name), *cells, totals.get(name, "--")])

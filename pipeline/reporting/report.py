@@ -19,6 +19,7 @@ from pipeline.reporting.methods import describe_methods
 from pipeline.reporting.notes import describe_notes
 from pipeline.reporting.page_images import PageImage
 from pipeline.reporting.task_verdict import describe_aggregate
+from pipeline.reporting.tuning_effort import format_effort
 from pipeline.reporting.verdict import describe_panel
 
 MAX_BYTES = 1_500_000
@@ -42,6 +43,7 @@ def render_report(
         "specs": specs,
         "max_difference_rows": _MAX_DIFFERENCE_ROWS // len(panels),
         "options": _compare_options(panels, max_rows),
+        "test_counts": [views.count_tests(panel) for panel in panels],
         "definitions": _define_metrics(comparison),
         "methods": describe_methods(comparison),
         "rerun_command": rerun_command,
@@ -83,6 +85,7 @@ def _load_template(name: str) -> jinja2.Template:
         "tuning_text": tuning,
         "views": views,
         "describe_panel": describe_panel,
+        "format_effort": format_effort,
         "quantiles": QUANTILES,
         "aggregate_labels": AGGREGATE_LABELS,
         "read_asset": lambda path: environment.loader.get_source(environment, path)[0],  # type: ignore[union-attr]
@@ -95,7 +98,7 @@ def _create_context(comparison: Comparison, panels: list[Panel], max_rows: int) 
         "comparison": comparison,
         "panels": panels,
         "max_rows": max_rows,
-        "task_verdict": describe_aggregate(comparison.aggregate),
+        "task_verdict": describe_aggregate(comparison.aggregate, comparison.panels),
         "notes": describe_notes(comparison),
     }
 

@@ -74,7 +74,7 @@ def generate_aggregate_rows(comparison: Comparison) -> Iterator[Row]:
 
 
 def _generate_improvement_rows(aggregate: TaskAggregate) -> Iterator[Row]:
-    for a, b, probability, difference, p_adjusted in aggregate.improvements:
+    for a, b, probability, _, difference, p_adjusted in aggregate.improvements:
         names = aggregate.settings[a].name, aggregate.settings[b].name
         yield *names, *probability, aggregate.ranked_by, *difference, p_adjusted
 

@@ -1,11 +1,15 @@
 """The comparison across tasks as sentences."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from pipeline.analysis.task_results import TaskAggregate
-from pipeline.reporting.formatting import format_interval, format_names, format_number
+import numpy as np
+
+from pipeline.analysis.results import ALPHA, Panel
+from pipeline.analysis.task_results import Improvement, TaskAggregate
+from pipeline.core.protocols import Array
+from pipeline.reporting.formatting import MAX_NAMES, format_interval, format_names, format_number
+from pipeline.reporting.tuning_effort import describe_tuning_advantage
 
 AGGREGATE_LABELS = {
     "mean": "mean",
@@ -21,14 +25,25 @@ _SOURCE_LABELS = {
     "worst": "the worst setting's mean",
     "best": "the best setting's mean",
 }
+_EXCLUSION_REASONS = {
+    "unscaled": "its reference scores are equal or reversed. Set them with report.reference_scores",
+    "diverged": "every setting diverged on it",
+    "unshared": "the settings that share the most tasks have no score on it",
+    "superseded": "the comparison has a later version of its code or data",
+}
 _MAX_TASKS_NAMED = 8
 
 
-def describe_aggregate(aggregate: TaskAggregate | None) -> list[str]:
-    """Return the verdict across tasks, the reference scores, and everything that is left out."""
+def describe_aggregate(aggregate: TaskAggregate | None, panels: Sequence[Panel] = ()) -> list[str]:
+    """Return the verdict across tasks, the reference scores, and everything that is left out.
+
+    `panels` tell how each setting was tuned.
+    """
     if aggregate is None:
         return []
-    lines = [*_describe_leader(aggregate), *_describe_scales(aggregate)]
+    lines = ["Fewer than two tasks can be used, so there is no result across tasks."]
+    if aggregate.settings:
+        lines = [*_describe_leader(aggregate, panels), *_describe_scales(aggregate)]
     names_by_titles = defaultdict(list)
     for name, titles in aggregate.missing_tasks.items():
         names_by_titles["; ".join(titles)].append(name)
@@ -37,16 +52,16 @@ def describe_aggregate(aggregate: TaskAggregate | None) -> list[str]:
         for titles, names in names_by_titles.items()
     ]
     lines += [
-        f"{title} is left out across tasks: its reference scores are equal or reversed."
-        " Set them with report.reference_scores."
-        for title in aggregate.unscaled_tasks
+        f"{title} is left out across tasks: {_EXCLUSION_REASONS[reason]}."
+        for title, reason in aggregate.excluded_tasks.items()
     ]
     return lines
 
 
-def _describe_leader(aggregate: TaskAggregate) -> Iterator[str]:
-    if not aggregate.settings:
-        return
+def _describe_leader(aggregate: TaskAggregate, panels: Sequence[Panel]) -> Iterator[str]:
+    def format_rivals(tests: Sequence[Improvement]) -> str:
+        return format_names([aggregate.settings[test.b].name for test in tests])
+
     best, label = aggregate.settings[0], AGGREGATE_LABELS[aggregate.ranked_by]
     score = format_interval(*best.statistics[aggregate.ranked_by])
     opening = f"Across {len(aggregate.tasks)} tasks, {best.name}"
@@ -54,20 +69,39 @@ def _describe_leader(aggregate: TaskAggregate) -> Iterator[str]:
     if len(aggregate.settings) == 1:
         yield f"{opening} is the only setting with every task: {measure}."
         return
-    rival = aggregate.tied[0] if aggregate.tied else 1
-    test = next(test for test in aggregate.improvements if (test.a, test.b) == (0, rival))
-    if math.isnan(test.p_adjusted):
-        yield f"{opening} leads, which one replicate cannot test: {measure}."
-    elif aggregate.tied:
-        rivals = format_names([aggregate.settings[index].name for index in aggregate.tied])
-        yield f"{opening} leads but cannot be told apart from {rivals}: {measure}."
+    tests = [test for test in aggregate.improvements if test.a == 0]
+    tested = [test for test in tests if test.is_tested]
+    untested = [test for test in tests if not test.is_tested]
+    tied = [test for test in tested if test.b in aggregate.tied]
+    closest = (tied or tested or tests)[0]
+    has_lead = round(closest.difference.value, 9) > 0
+    if not tested:
+        claim = "leads" if has_lead else f"ties with {format_rivals([closest])}"
+        claim += ", which one replicate cannot test"
+    elif tied:
+        claim = f"{'leads but ' * has_lead}cannot be told apart from {format_rivals(tied)}"
     else:
-        yield f"{opening} is best: {measure}."
-    name = aggregate.settings[rival].name
+        claim = f"is ahead of {format_rivals(tested)}" if untested else "is best"
+        titles = {task.title for task in aggregate.tasks}
+        claim += describe_tuning_advantage([p for p in panels if p.title in titles], best.name)
+    yield f"{opening} {claim}: {measure}."
+    name = aggregate.settings[closest.b].name
+    is_adjusted = sum(test.is_tested for test in aggregate.improvements) > 1
+    difference = format_interval(*closest.difference, closest.p_adjusted, is_adjusted)
     yield (
-        f"Its difference from {name} is {format_interval(*test.difference, test.p_adjusted)}."
-        f" Its probability of improvement over {name} is {format_interval(*test.probability)}."
+        f"Its difference from {name} is {difference}. Its probability of improvement over {name}"
+        f" is {format_interval(*closest.probability)}."
     )
+    if tested and untested:
+        yield f"One replicate cannot test it against {format_rivals(untested)}."
+    conflicts = [
+        test
+        for test in aggregate.improvements
+        if round(test.difference.value, 9) > 0 > round(test.probability.value - 0.5, 9)
+        and (test is closest or test.p_adjusted < ALPHA or test.probability.ci_high < 0.5)
+    ]
+    conflicts.sort(key=lambda test: test is not closest)
+    yield from (_explain_conflict(aggregate, test) for test in conflicts[:MAX_NAMES])
     other = "mean" if aggregate.ranked_by == "iqm" else "iqm"
     alternative = max(aggregate.settings, key=lambda s: round(s.statistics[other].value, 9))
     if alternative is not best:
@@ -75,10 +109,30 @@ def _describe_leader(aggregate: TaskAggregate) -> Iterator[str]:
         yield f"By the {AGGREGATE_LABELS[other]}, {alternative.name} leads with {score}."
 
 
+def _explain_conflict(aggregate: TaskAggregate, test: Improvement) -> str:
+    """Say why `test.a` has the higher score, although `test.b` wins more often."""
+
+    def format_tasks(is_selected: Array) -> str:
+        titles = [aggregate.tasks[index].title for index in np.flatnonzero(is_selected)]
+        omitted_count = len(titles) - MAX_NAMES
+        return "; ".join(titles[:MAX_NAMES]) + f" and {omitted_count} more" * (omitted_count > 0)
+
+    a, b = aggregate.settings[test.a], aggregate.settings[test.b]
+    label, leads = AGGREGATE_LABELS[aggregate.ranked_by], a.task_means - b.task_means
+    text = (
+        f"{a.name} has a higher {label} than {b.name}, but a probability of improvement of"
+        f" {test.probability.value:.2f}. The {label} depends on the size of each difference, and"
+        f" the probability only on its sign: a replicate of {b.name} wins more often on"
+        f" {format_tasks(test.task_probabilities < 0.5)}."
+    )
+    if leads.max() > 0:
+        title = aggregate.tasks[leads.argmax()].title
+        text += f" The largest lead of {a.name} in mean score is {leads.max():.2g}, on {title}."
+    return text
+
+
 def _describe_scales(aggregate: TaskAggregate) -> Iterator[str]:
     """State each reference score that is not the random policy's or the optimum."""
-    if not aggregate.settings:
-        return
     stated = [
         task
         for task in aggregate.tasks
@@ -86,7 +140,10 @@ def _describe_scales(aggregate: TaskAggregate) -> Iterator[str]:
     ]
     if len(stated) < len(aggregate.tasks):
         metrics = ", ".join(dict.fromkeys(t.metric for t in aggregate.tasks if t not in stated))
-        yield f"Scores are {metrics}, scaled so that the random policy is 0 and the optimum is 1."
+        yield (
+            f"Scores are {metrics}, scaled so that the random policy is 0 and the optimum is 1"
+            f"{', except as follows' * bool(stated)}."
+        )
     for task in stated[:_MAX_TASKS_NAMED]:
         yield (
             f"On {task.title}, 0 is a {task.metric} of {format_number(task.low)}"
@@ -97,3 +154,13 @@ def _describe_scales(aggregate: TaskAggregate) -> Iterator[str]:
         yield "reference_scores.csv has the reference scores of every task."
     if any(task.is_observed for task in stated):
         yield "report.reference_scores replaces reference scores that come from the settings."
+    spreads = np.ptp([setting.task_means for setting in aggregate.settings], axis=0)
+    for index in aggregate.compressed_tasks:
+        task, widest = aggregate.tasks[index], aggregate.tasks[spreads.argmax()]
+        yield (
+            f"{task.title} counts for almost nothing: on its scale from {format_number(task.low)}"
+            f" ({_SOURCE_LABELS[task.low_source]}) to {format_number(task.high)}"
+            f" ({_SOURCE_LABELS[task.high_source]}), the settings' means differ by at most"
+            f" {spreads[index]:.2g}, against {spreads.max():.2g} on {widest.title}."
+            " report.reference_scores sets another scale."
+        )

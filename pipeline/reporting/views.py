@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from pipeline.analysis.results import Comparison, DivergedSetting, Panel, Setting
+from pipeline.analysis.results import Comparison, DivergedSetting, Estimate, Panel, Setting
 from pipeline.config.names import number_duplicates
 from pipeline.core.colors import PALETTE, get_run_color
 from pipeline.core.report_options import ReportOptions
@@ -132,11 +132,43 @@ def assign_setting_styles(panels: Sequence[Panel], report: ReportOptions) -> dic
     return styles | {name: MUTED for name in indices if name not in styles}
 
 
+def list_estimates(panels: Iterable[Panel]) -> list[Estimate]:
+    """Return the settings' estimates of the tested scalars."""
+    return [
+        setting.estimates[metric]
+        for panel in panels
+        for setting in panel.settings
+        for metric in panel.metrics
+        if metric in setting.estimates
+    ]
+
+
+def has_intervals(panels: Iterable[Panel]) -> bool:
+    return any(estimate.margin is not None for estimate in list_estimates(panels))
+
+
+def count_tests(panel: Panel) -> int:
+    return sum(test.is_tested for test in panel.differences)
+
+
+def describe_uncertainty(panels: Sequence[Panel], statistic: str, marks: str) -> str:
+    """Return a caption such as `means, 95% bands`. `statistic` and `marks` are plural nouns."""
+    if not has_intervals(panels):
+        return "one replicate each"
+    is_mixed = any(setting.replicates == 1 for panel in panels for setting in panel.settings)
+    return f"{statistic}, 95% {marks}" + " (none for one replicate)" * is_mixed
+
+
 def describe_omitted_panels(shown_count: int, panel_count: int) -> str:
     return f"; the first {shown_count} of {panel_count} panels" * (shown_count < panel_count)
 
 
 def find_best_settings(panel: Panel, metric: str) -> set[int]:
-    """Return the indices of the best setting on `metric`, and of those not told apart from it."""
+    """Return the indices of the best setting on `metric`, and of those not told apart from it.
+
+    The set is empty if the best setting was not tested against any other.
+    """
     leader = panel.leaders.get(metric)
-    return {leader.setting_index, *leader.tied} if leader else set()
+    if leader is None or len(leader.untested) == len(panel.rank_settings(metric)) - 1:
+        return set()
+    return {leader.setting_index, *leader.tied}

@@ -34,8 +34,8 @@ def plot(
 
 
 def format_title(name: str, replicate_count: int, window: int) -> str:
-    replicates = f"{replicate_count:,} replicate{'s' * (replicate_count > 1)}"
-    return f"{name} ({replicates}, {describe_smoothing(window)})"
+    replicates = f"{replicate_count:,} replicate" + "s, 95% bands" * (replicate_count > 1)
+    return f"{name} ({replicates}{describe_smoothing(window)})"
 
 
 def _create_evaluation_band(totals: Aggregate, replicate_count: int) -> Band | None:

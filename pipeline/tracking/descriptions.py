@@ -61,8 +61,9 @@ def describe_run(job: Job, sweep: Sweep) -> str:
     config = job.config
     unit = "steps" if "steps" in config else "episodes"
     agent, env = config["agent"]["name"], config["env"]["name"]
+    replicates = f"{config['replicates']:,} replicate{'s' * (config['replicates'] != 1)}"
     sentence = (
-        f"Agent {agent} on {env}: {config['replicates']:,} replicates of {config[unit]:,} {unit}"
+        f"Agent {agent} on {env}: {replicates} of {config[unit]:,} {unit}"
         f" from seed {config['seed']}. It is job {job.index} of sweep {sweep.id}."
     )
     return escape_text(sentence)
@@ -85,7 +86,8 @@ def append_metrics(description: str, schema: MetricSchema, diagnosis: str | None
         [
             description,
             *([f"**Diagnosis:** {escape_text(diagnosis)}"] if diagnosis else []),
-            "Each metric is a mean over the replicates; `_stderr` is its standard error.",
+            "Each metric is a mean over the replicates; with several, `_stderr` is its standard"
+            " error.",
             "\n".join(["| metric | meaning | better |", "| --- | --- | --- |", *rows]),
         ]
     )

@@ -45,21 +45,23 @@ def build_overlay(comparison: Comparison) -> FigureSpec:
     ]
     specs = [spec for panel in panels for spec in _select_curves(panel, report)[:curve_count]]
     is_smoothed = not report.running_sum and not all(spec.cumulative for spec in specs)
-    caption = describe_smoothing(comparison.window if is_smoothed else 1)
-    caption += _SPREAD_CAPTIONS[report.spread]
+    caption = views.describe_uncertainty(panels, "means", "bands")
+    caption += describe_smoothing(comparison.window if is_smoothed else 1)
+    if views.has_intervals(panels) and any(s.traces for p in panels for s in p.settings):
+        caption += _SPREAD_CAPTIONS[report.spread]
     caption += views.describe_omitted_panels(len(panels), len(all_panels))
     diverged = list(dict.fromkeys(setting.name for p in panels for setting in p.diverged))
     if len(diverged) > _MAX_DIVERGED_NAMES:
         diverged = [f"{len(diverged)} settings"]
     legend = {f"{name} (diverged)": get_diverged_style() for name in diverged}
-    return FigureSpec(f"means, {caption}", groups, legend)
+    return FigureSpec(caption if specs else "every setting diverged", groups, legend)
 
 
 def build_evaluation(comparison: Comparison) -> FigureSpec | None:
     report, panels = comparison.report, views.group_panels(comparison)[: views.MAX_PANELS]
     styles = views.assign_setting_styles(panels, report)
     min_point_count = 1 if report.figure == "evaluation" else 2
-    groups = []
+    groups, shown = [], []
     for panel in panels:
         bands = {s.name: s.evaluation for s in panel.settings if s.evaluation is not None}
         if any(len(band.steps) >= min_point_count for band in bands.values()):
@@ -69,7 +71,9 @@ def build_evaluation(comparison: Comparison) -> FigureSpec | None:
                 layers += create_return_references(panel.reference_values)
             y_axis = Axis(views.get_scalar_label(report, panel.schema.score or ""))
             groups.append([Chart(panel.title, _create_budget_axis(panel, report), y_axis, layers)])
-    return FigureSpec("the greedy policy; means, 95% bands", groups) if groups else None
+            shown.append(panel)
+    caption = f"the greedy policy; {views.describe_uncertainty(shown, 'means', 'bands')}"
+    return FigureSpec(caption, groups) if groups else None
 
 
 def _create_budget_axis(panel: Panel, report: ReportOptions) -> Axis:

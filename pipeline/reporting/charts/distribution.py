@@ -33,7 +33,9 @@ def build_distribution(comparison: Comparison) -> FigureSpec | None:
         metrics = [m for m in panel.metrics if any(m in s.histograms for s in settings)]
         groups.append([_create_chart(panel, m, settings, styles, report) for m in metrics])
     omitted = views.describe_omitted_panels(min(len(all_panels), _MAX_PANELS), len(all_panels))
-    return FigureSpec(f"replicates: histogram and 5-25-50-75-95% quantiles{omitted}", groups)
+    caption = "replicates: histogram and 5-25-50-75-95% quantiles"
+    caption = caption if views.has_intervals(panels) else "one replicate each"
+    return FigureSpec(caption + omitted, groups)
 
 
 def create_row_axis(labels: list[str]) -> Axis:

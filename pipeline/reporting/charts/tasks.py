@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from pipeline.analysis.results import Comparison
-from pipeline.analysis.task_results import Interval
+from pipeline.analysis.task_results import Interval, TaskAggregate
 from pipeline.reporting import views
 from pipeline.reporting.charts.distribution import create_row_axis
 from pipeline.reporting.charts.spec import FigureSpec
@@ -33,9 +33,14 @@ def build_profile(comparison: Comparison) -> FigureSpec | None:
             layers.append(Line(aggregate.thresholds, profile.fractions, style, name, interval))
     y_axis = Axis("Share of scores > τ", (-0.03, 1.03))
     chart = Chart("", Axis("Normalised score τ"), y_axis, layers)
-    return FigureSpec(
-        f"performance profiles over {len(aggregate.tasks)} tasks, 95% bands", [[chart]]
-    )
+    return FigureSpec(f"performance profiles {_describe_scope(aggregate, 'bands')}", [[chart]])
+
+
+def _describe_scope(aggregate: TaskAggregate, marks: str) -> str:
+    task_count, has_interval = len(aggregate.tasks), [s.has_interval for s in aggregate.settings]
+    total = f" of {task_count + len(aggregate.excluded_tasks)}" * bool(aggregate.excluded_tasks)
+    uncertainty = f", 95% {marks}" + " (none for one replicate)" * (not all(has_interval))
+    return f"over {task_count}{total} tasks" + uncertainty * any(has_interval)
 
 
 def build_aggregate(comparison: Comparison) -> FigureSpec | None:
@@ -51,7 +56,7 @@ def build_aggregate(comparison: Comparison) -> FigureSpec | None:
         )
         for key, label in AGGREGATE_LABELS.items()
     ]
-    caption = f"normalised scores over {len(aggregate.tasks)} tasks, 95% intervals"
+    caption = f"normalised scores {_describe_scope(aggregate, 'intervals')}"
     caption += f"; the best {len(names)}" * (len(names) < len(aggregate.settings))
     return FigureSpec(caption, [charts])
 

@@ -17,7 +17,7 @@ _MIN_GAP = 0.05  # of the curve's length
 
 
 def describe_smoothing(window: int) -> str:
-    return "95% bands" + (f", moving average of {window:,}" if window > 1 else "")
+    return f", moving average of {window:,}" if window > 1 else ""
 
 
 def create_band_line(

@@ -31,7 +31,7 @@ def assign_scores(scores, paired, resample_count=2000):
 
 def rank_scores(scores, paired, statistic="mean", resample_count=2000):
     bootstrap, tasks = assign_scores(scores, paired, resample_count)
-    return across_tasks.rank_across_tasks(TaskAggregate([], statistic, {}, []), tasks, bootstrap)
+    return across_tasks.rank_across_tasks(TaskAggregate([], statistic, {}, {}), tasks, bootstrap)
 
 
 def aggregate_scores(tasks, reference_scores=None, **fields):
@@ -137,7 +137,7 @@ def test_scale_is_never_reversed():
     minimized = aggregate_scores(tasks, schema=create_test_schema(direction="minimize"))
     assert minimized.settings[0].name == "b"
     reversed_by_user = aggregate_scores(tasks, {"x": [9, 0]})
-    assert (reversed_by_user.unscaled_tasks, reversed_by_user.settings) == (["x"], [])
+    assert (reversed_by_user.excluded_tasks, reversed_by_user.settings) == ({"x": "unscaled"}, [])
 
 
 def test_no_aggregate_without_shared_tasks():

@@ -105,7 +105,7 @@ def test_latex_commands_become_text():
 
 def test_the_methods_state_the_design():
     text = describe_methods(create_benchmark())
-    facts = "lake (40 steps)", "12 independent replicates", "seed 0", "6 trials", "fresh seed 77"
+    facts = "lake (40 steps)", "12 independent replicates", "on seed 0", "6 trials", "fresh seed 77"
     assert [fact for fact in (*facts, "Holm", "numpy 2.5.0") if fact not in text] == []
 
 
