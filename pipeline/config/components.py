@@ -47,17 +47,23 @@ def get_default_values(group: str, name: str, target: str, option: str) -> list[
     """The values that an option has if the user leaves it alone; empty if it has no default.
 
     They are those of the packaged file of this name, else of all the packaged files with this
-    target, else the constructor's.
+    target, else the constructor's, followed by those that the files of its base classes give.
     """
     packaged = {
         stem: section[option]
         for stem, section in load_packaged_components(group).items()
         if section.get("_target_") == target and option in section
     }
-    parameter = get_option_parameters(targets.load_target(group, target)).get(option)
+    constructor = targets.load_target(group, target)
+    parameter = get_option_parameters(constructor).get(option)
     if packaged or not parameter or parameter.default is parameter.empty:
         return [packaged[name]] if name in packaged else list(packaged.values())
-    return [parameter.default]
+    bases = [base.__name__ for base in constructor.__mro__] if isinstance(constructor, type) else []
+    return [parameter.default] + [
+        section[option]
+        for section in load_packaged_components(group).values()
+        if section["_target_"].rpartition(".")[2] in bases and option in section
+    ]
 
 
 def parse_component(
