@@ -42,7 +42,8 @@ def build_sensitivity(comparison: Comparison) -> FigureSpec | None:
     styles = views.assign_styles(labels, report)
     charts = [_create_chart(plot, styles, report) for plot in plots]
     has_diverged = any(isinstance(layer, EdgeMarkers) for c in charts for layer in c.layers)
-    caption = f"{STATISTIC_LABELS[comparison.statistic]}s, 95% intervals"
+    statistic = f"{STATISTIC_LABELS[comparison.statistic]}s"
+    caption = views.describe_uncertainty([plot.panel for plot in plots], statistic, "intervals")
     caption += views.describe_omitted_panels(min(len(panels), _MAX_PANELS), len(panels))
     groups = [charts] if len(panels) == 1 else [[chart] for chart in charts]
     return FigureSpec(caption, groups, {"diverged": get_diverged_style()} if has_diverged else {})
