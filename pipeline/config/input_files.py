@@ -7,8 +7,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from pipeline.core.errors import InputError
-from pipeline.core.input_files import create_snapshot, find_snapshot, is_file_reference
+from pipeline.core.input_files import (
+    create_snapshot,
+    find_snapshot,
+    is_file_reference,
+    require_snapshot,
+)
 
 
 def list_file_references(configs: Any) -> dict[str, list[dict[str, str]]]:
@@ -32,7 +36,7 @@ def _iterate_references(value: Any) -> Iterator[dict[str, str]]:
 def collect_input_files(configs: Any) -> dict[str, Path]:
     """The files to store with a sweep of these validated configs, by artifact name."""
     return {
-        name: _require_snapshot(references[0])
+        name: require_snapshot(references[0])
         for name, references in list_file_references(configs).items()
     }
 
@@ -47,15 +51,7 @@ def restore_input_files(configs: Any, read_artifact: Callable[[str], bytes]) -> 
         for reference in references:
             if not find_snapshot(reference):
                 create_snapshot(reference["path"], read_artifact(name))
-                _require_snapshot(reference)
-
-
-def _require_snapshot(reference: dict[str, str]) -> Path:
-    if snapshot := find_snapshot(reference):
-        return snapshot
-    raise InputError(
-        f"Neither {reference['path']} nor its stored copy has the SHA-256 {reference['sha256']}."
-    )
+                require_snapshot(reference)
 
 
 def hash_named_files(options: Any) -> dict[str, str]:

@@ -8,7 +8,7 @@ _MISSING_VALUES = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
 # Spaces and apostrophes only ever group digits.
 _NORMALIZATION = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\u2010", "---", " '\u2019")
 _CELL = re.compile(
-    r"(?P<prefix>(?:\D{0,7}[^\W\d_]\.(?=\d+[.,]\d)|\D{0,8}?))"
+    r"(?P<prefix>(?:\D{0,7}[^\W\d_]\.(?=\d+[.,]\d)|[^\d\\]{0,8}?))"
     r"(?P<digits>[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?$))(?P<suffix>\D{0,12}[23]??)"
 )
 _DIGITS = {

@@ -166,16 +166,18 @@ def _is_totals_row(table: CsvTable) -> bool:
     *first_texts, _ = table.cells[0].texts
     if all(is_number(text) or is_missing(text) for text in first_texts):
         return True
-    matches = []
-    for index, text in enumerate(table.get_row(-1)):
-        if index and not is_missing(text):
-            try:
-                numbers = table.parse_numbers(index)
-            except InputError:
-                matches.append(False)
-            else:  # a spreadsheet saves rounded cells
-                matches.append(math.isclose(numbers[-1], np.nansum(numbers[:-1]), rel_tol=1e-3))
-    if any(matches) and not all(matches):
-        reason = "starts a row of which only some cells are totals: delete or rename that row"
+    filled = [i for i, text in enumerate(table.get_row(-1)) if i and not is_missing(text)]
+    sum_count, has_text = 0, False
+    for index in filled:
+        try:
+            numbers = table.parse_numbers(index)
+        except InputError:
+            has_text = True
+            continue
+        # A spreadsheet saves rounded cells. A value that also occurs above proves nothing.
+        is_sum = math.isclose(numbers[-1], np.nansum(numbers[:-1]), rel_tol=1e-3)
+        sum_count += is_sum and numbers[-1] not in numbers[:-1]
+    if sum_count and has_text:
+        reason = "starts a row with both totals and text: delete or rename that row"
         raise table.create_error(-1, 0, reason)
-    return all(matches)
+    return sum_count > 0 or not filled

@@ -13,6 +13,8 @@ from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
+from pipeline.core.errors import InputError
+
 MAX_INPUT_FILE_BYTES = 200_000_000
 
 _snapshots: dict[tuple[str, str], Path] = {}
@@ -46,11 +48,17 @@ def create_snapshot(path: str, content: bytes) -> Path:
     if (path, sha256) not in _snapshots:
         directory = tempfile.mkdtemp(dir=_get_snapshot_directory().name)
         # PureWindowsPath splits at both kinds of slash.
-        snapshot = Path(directory, PureWindowsPath(path).name.strip(".") or "input")
+        name = PureWindowsPath(path).name.strip(".").replace(":", "_")
+        snapshot = Path(directory, name or "input")
         snapshot.write_bytes(content)
         _references[snapshot] = {"path": path, "sha256": sha256}
         _snapshots[path, sha256] = snapshot
     return _snapshots[path, sha256]
+
+
+def create_file_reference(path: str, content: bytes) -> dict[str, str]:
+    """Return the stored form of an InputFile that is named `path` and holds `content`."""
+    return _references[create_snapshot(path, content)]
 
 
 def find_snapshot(reference: dict[str, str]) -> Path | None:
@@ -62,6 +70,14 @@ def find_snapshot(reference: dict[str, str]) -> Path | None:
         except ValueError:
             return None
     return _snapshots.get(key)
+
+
+def require_snapshot(reference: dict[str, str]) -> Path:
+    if snapshot := find_snapshot(reference):
+        return snapshot
+    raise InputError(
+        f"Neither {reference['path']} nor its stored copy has the SHA-256 {reference['sha256']}."
+    )
 
 
 def _read_file(path: str) -> Path:

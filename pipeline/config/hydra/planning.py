@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import shlex
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import closing
 from functools import lru_cache
@@ -45,6 +44,7 @@ from pipeline.config.spacing import check_spacing
 from pipeline.core.errors import InputError
 from pipeline.core.options import parse_value
 from pipeline.core.secrets import redact_arguments, redact_config, redact_override
+from pipeline.core.words import split_words
 
 _redact_override = lru_cache(maxsize=1024)(redact_override)
 
@@ -194,7 +194,7 @@ class Planner:
 
     def _parse_line(self, text: str) -> list[Override]:
         try:
-            words = shlex.split(text)
+            words = split_words(text)
         except ValueError as error:
             raise InputError(f"A line of runs cannot be split into words: {error}.") from None
         check_spacing(words)

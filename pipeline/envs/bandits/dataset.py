@@ -1,13 +1,17 @@
 """A labelled CSV file as a contextual bandit."""
 
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from pipeline.core.input_files import create_file_reference, is_file_reference, require_snapshot
 from pipeline.core.options import InputFile
 from pipeline.core.protocols import Random, compiled
 from pipeline.envs.bandits.contextual import ContextualBandit
 from pipeline.envs.bandits.dataset_encoding import load_dataset
+from pipeline.envs.bandits.dataset_table import format_without_columns, read_labelled_table
 
 
 @compiled
@@ -26,8 +30,11 @@ class DatasetBandit(ContextualBandit):
         label: str,
         ignore_columns: list[str] | None = None,
         text_columns: list[str] | None = None,
+        header: bool | None = None,
     ) -> None:
-        data = load_dataset(path, label, tuple(ignore_columns or ()), tuple(text_columns or ()))
+        data = load_dataset(
+            path, label, tuple(ignore_columns or ()), tuple(text_columns or ()), header
+        )
         super().__init__(len(data.arm_names), len(data.feature_names))
         self.contexts, self.labels = data.contexts, data.labels
         self.arm_names, self.feature_names = data.arm_names, data.feature_names
@@ -36,6 +43,16 @@ class DatasetBandit(ContextualBandit):
         self.random_value = 1 / self.actions
         self.row_order = np.arange(len(data.labels), dtype=np.int32)
         self.position = np.zeros(1, np.int64)
+
+    @staticmethod
+    def resolve_options(options: dict[str, Any], explicit_keys: set[str]) -> dict[str, Any]:
+        """Replace the file by a copy without `ignore_columns`, so that they are never stored."""
+        if not (options.get("ignore_columns") and is_file_reference(options.get("path"))):
+            return options
+        source = require_snapshot(options["path"])
+        ignored = tuple(options["ignore_columns"])
+        content = _remove_columns(source, options["label"], ignored, options.get("header"))
+        return options | {"path": create_file_reference(options["path"]["path"], content)}
 
     def draw_context(self, rng: Random) -> None:
         # One step of a Fisher-Yates shuffle, so that a short replicate shuffles few rows.
@@ -51,6 +68,12 @@ class DatasetBandit(ContextualBandit):
 
     def pull(self, arm: int, rng: Random) -> float:
         return float(self.means[arm])
+
+
+@lru_cache(maxsize=4)
+def _remove_columns(path: Path, label: str, names: tuple[str, ...], header: bool | None) -> bytes:
+    source = read_labelled_table(path, label, names, header)
+    return format_without_columns(source.table, source.ignored_indices)
 
 
 def create_penguin_bandit(label: str, ignore_columns: list[str]) -> DatasetBandit:

@@ -2,17 +2,21 @@
 
 import re
 import unicodedata
-from contextlib import suppress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from pipeline.core.csv_tables import Column, CsvTable, is_missing, is_number
+from pipeline.core.csv_numbers import is_missing, split_number
+from pipeline.core.csv_tables import Column, CsvTable
+from pipeline.core.errors import InputError
 from pipeline.core.protocols import Floats, Integers
 
 MISSING_CODE = -1
+MAX_FEW_VALUES = 12  # more suggests measurements, dates or free text
 _MISSING_NUMBERS = frozenset("?-.\N{EN DASH}\N{EM DASH}")
-_UNIT_SIGNS = "$€£¥% "
+_ACCOUNTING_ZERO = re.compile(r"[$€£¥]\s*-|-\s*[$€£¥]")
+_CODE_PREFIX = re.compile(r"[^\W\d]$|^#")
+_MAX_STRAY_TEXTS = 5  # distinct ones, such as `unknown`, among many distinct numbers
 _MIN_NUMERIC_SHARE = 0.8  # from this share of numbers on, any other cell is an error
 _ID_WORDS = frozenset({"id", "idx", "index", "key", "no", "nr", "num", "number", "row", "unnamed"})
 
@@ -26,28 +30,60 @@ class Categories(NamedTuple):
 def parse_numeric_column(table: CsvTable, index: int) -> Floats | None:
     """Return the column as [row], with NaN for a missing value, or None if it holds text."""
     codes, texts = table.cells[index]
-    numbers = None
-    if table.separator != ";":  # with semicolons, a point can group digits
-        with suppress(ValueError):
-            numbers = np.array([np.nan if is_missing(t) else float(t) for t in texts])[codes]
-    if numbers is None:
-        cleaned = [_clean_number(text) for text in texts]
-        counts = table.cells[index].count_rows() * [not is_missing(text) for text in cleaned]
-        text_counts = counts * [not is_number(text) for text in cleaned]
-        if counts.sum() - text_counts.sum() < _MIN_NUMERIC_SHARE * counts.sum():
-            return None
-        for code in np.flatnonzero(text_counts):
-            reason = "is not a number: correct it, or list the column in env.text_columns"
-            raise table.create_text_error(texts[code], index, reason)
-        table.cells[index] = Column(codes, cleaned)
+    table.cells[index] = Column(codes, list(map(_replace_dash, texts)))
+    try:
         numbers = table.parse_numbers(index)
+    except InputError:
+        kind = _classify_column(table.cells[index])
+        if kind == "text":
+            table.cells[index] = Column(codes, texts)
+            return None
+        try:
+            numbers = table.parse_numbers(index, allow_any_unit=kind == "quantities")
+        except InputError as error:
+            remedy = "Correct it, or list the column in env.text_columns."
+            raise InputError(f"{error} {remedy}") from None
     for row_index in np.flatnonzero(np.isinf(numbers)).tolist():
         raise table.create_error(row_index, index, "is not finite")
     return numbers
 
 
-def _clean_number(text: str) -> str:
-    return "" if text in _MISSING_NUMBERS else _normalize_text(text).strip(_UNIT_SIGNS)
+def _replace_dash(text: str) -> str:
+    """A dash is a missing value. Beside a currency sign, it is the accounting format's zero."""
+    if text in _MISSING_NUMBERS:
+        return ""
+    return text.replace("-", "0") if len(text) < 20 and _ACCOUNTING_ZERO.fullmatch(text) else text
+
+
+def _classify_column(column: Column) -> Literal["numbers", "quantities", "text"]:
+    """Quantities are numbers with any unit, as in `1.5 kg`. They differ from codes such as `4WD`
+    and `A17` by a fractional part, or by having too many values for categories.
+    """
+    is_present = np.array([not is_missing(text) for text in column.texts])
+    row_counts = column.count_rows() * is_present
+    parts = list(map(split_number, column.texts))
+
+    def is_dominant(is_member: list[bool]) -> bool:
+        other_count = np.count_nonzero(is_present) - sum(is_member)
+        has_few_other_values = other_count <= _MAX_STRAY_TEXTS and sum(is_member) > MAX_FEW_VALUES
+        share = row_counts[is_member].sum() / row_counts.sum()
+        return bool(has_few_other_values or share >= _MIN_NUMERIC_SHARE)
+
+    if is_dominant([bool(part and part.has_known_unit) for part in parts]):
+        return "numbers"
+    if not is_dominant(list(map(bool, parts))):
+        return "text"
+    numbers = list(filter(None, parts))
+    has_fraction = any(not number.digits.isdigit() for number in numbers)
+    has_many_values = len(numbers) > MAX_FEW_VALUES or len(numbers) == row_counts.sum()
+    is_code = any(
+        not number.has_known_unit and _CODE_PREFIX.search(number.prefix) for number in numbers
+    )
+    has_one_unit = len({number.unit for number in numbers}) == 1
+    has_unit_words = all(len(n.suffix) != 1 or n.suffix in "kKmMbB" for n in numbers)
+    if is_code or not has_many_values:
+        return "quantities" if has_fraction and has_one_unit else "text"
+    return "quantities" if has_fraction or has_one_unit or has_unit_words else "text"
 
 
 def _normalize_text(text: str) -> str:
@@ -79,13 +115,18 @@ def _get_category_key(text: str) -> tuple[float, str]:
     return np.inf, text if len(text) == 1 else text.casefold().removesuffix(".")
 
 
-def is_numeric_id(name: str, numbers: Floats) -> bool:
-    """Whether unique integers are identifiers: consecutive, or in a column that is named so."""
+def classify_identifier(name: str, numbers: Floats) -> Literal["certain", "possible"] | None:
+    """Whether a column of unique integers holds identifiers, by its name and its sequence."""
     present = np.sort(numbers[~np.isnan(numbers)])
     if len(present) < len(numbers) / 2 or (present % 1).any() or not np.diff(present).all():
-        return False
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)
-    is_named = not name or name == "#" or any(word.lower() in _ID_WORDS for word in words)
-    is_consecutive = len(present) >= 10 and np.ptp(present) < 1.1 * len(numbers)
-    has_suffix = re.search("(?<!pa)(?<!ac)id$", name.lower())  # userid, but not paid or acid
-    return bool(is_named or has_suffix or is_consecutive)
+        return None
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)]
+    is_named = name in ("", "#") or bool({"id", "idx", "unnamed"}.intersection(words))
+    is_named |= bool(words) and _ID_WORDS.issuperset(words)
+    # Also in `num_visits` and `bid`.
+    has_hint = _ID_WORDS.intersection(words) or re.search("(?<!pa)(?<!ac)id$", name.lower())
+    is_dense = len(present) >= 10 and np.ptp(present) < 1.1 * len(numbers)
+    counts_rows = numbers[0] in (0, 1) and (np.diff(numbers) == 1).all()
+    if is_named or (is_dense and (has_hint or counts_rows)):
+        return "certain"
+    return "possible" if has_hint or is_dense else None

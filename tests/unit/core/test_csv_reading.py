@@ -52,7 +52,7 @@ def test_saved_forms_read_alike(tmp_path, content, expected_columns):
         ("step,my_value\n1,£2\n".encode("cp1252"), "not UTF-8 text, in line 2: .* encoding"),
         ("step,my_value\n1,$2\n2,€3\n", "line 3: '€3' .* has another unit than '.2'"),
         ("step,my_value\n1,50%\n2,0.5\n", "line 3: '0.5' .* has another unit"),
-        ("x,step,my_value\na,1,2\nb,2,3\nTotal,3,9\n", "line 4: .* only some cells are totals"),
+        ("x,step,my_value\na,1,2\nb,2,3\nTotal,3,all\n", "line 4: .* both totals and text"),
         ("Step,STEP,my_value\n1,2,3\n", "2 columns"),
         ("step,my_value\n", "no data row"),
         ("", "no data row"),

@@ -1,0 +1,26 @@
+"""Adapts a data set's options from format 2, so that its file is read as it was then."""
+
+from typing import Any
+
+from pipeline.core.input_files import create_file_reference, require_snapshot
+from pipeline.envs.bandits.dataset import DatasetBandit
+from pipeline.envs.bandits.dataset_encoding import load_dataset
+from pipeline.envs.bandits.dataset_table import AmbiguousHeaderError
+
+
+def migrate_dataset_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Format 2 escaped bytes that are not UTF-8, assumed a header, and dropped possible ids.
+
+    This needs the file, so unlike other migrations it is applied just before running.
+    """
+    text = require_snapshot(options["path"]).read_bytes().decode(errors="backslashreplace")
+    reference = create_file_reference(options["path"]["path"], text.encode())
+    ignored, texts = (tuple(options.get(key) or ()) for key in ("ignore_columns", "text_columns"))
+    arguments = require_snapshot(reference), options["label"], ignored, texts
+    try:
+        data, header = load_dataset(*arguments, None), None
+    except AmbiguousHeaderError:
+        data, header = load_dataset(*arguments, True), True
+    changes = {"path": reference, "header": header}
+    changes |= {"ignore_columns": [*ignored, *data.possible_ids]} if data.possible_ids else {}
+    return DatasetBandit.resolve_options(options | changes, set())
