@@ -32,7 +32,7 @@ def load_tuning_statuses(store: Store, runs: Sequence[StoredRun]) -> dict[str, T
 
     def find_status(run: StoredRun) -> TuningStatus:
         purpose = run.tags["purpose"]
-        if purpose == "search":
+        if purpose == "search" or "trial_of" in run.tags:
             return "trial"
         if original_id := run.tags.get("rerun_of"):
             for original in store.find_runs(RunQuery(run_ids=[original_id])):
@@ -43,22 +43,24 @@ def load_tuning_statuses(store: Store, runs: Sequence[StoredRun]) -> dict[str, T
         search, jobs = plan
         if search is None:  # a rerun or a confirmation repeats options that came from elsewhere
             return "untuned" if purpose == "sweep" else "unknown"
-        job = jobs[int(run.tags["job"])]
-        studies = [study for study in search.studies if _has_chosen_values(job, study)]
-        for study in studies:  # a confirmation's job has no task in its name
-            if job.name in (study.setting, f"{study.setting} on {study.task}"):
-                return Tuned(search, study)
-        return "unknown" if studies and purpose != "sweep" else "untuned"  # it may be relabelled
+        return _match_study(jobs[int(run.tags["job"])], search, purpose)
 
     return {run.id: find_status(run) for run in runs}
 
 
-def _has_chosen_values(job: Job, study: StudyResult) -> bool:
-    """A searched key that the job's agent or features lack does not count."""
+def _match_study(job: Job, search: TuningResult, purpose: str) -> TuningStatus:
+    """A confirmation's job has no task in its name, so the chosen values are compared too."""
     values = flatten_config(job.config)
-    return study.best_params is not None and all(
-        values.get(key, value) == value for key, value in study.best_params.items()
-    )
+    status: TuningStatus = "untuned"
+    for study in search.studies:
+        chosen = study.best_params
+        if chosen is None or any(values.get(key, chosen[key]) != chosen[key] for key in chosen):
+            continue
+        if job.name in (study.setting, f"{study.setting} on {study.task}"):
+            return Tuned(search, study)
+        if purpose != "sweep" and chosen.keys() & values:  # it may be the winner, relabelled
+            status = "unknown"
+    return status
 
 
 def add_tuning(
