@@ -18,6 +18,7 @@ class Job:
     config: dict[str, Any]
     overrides: list[str] = field(default_factory=list)
     rerun_of: str | None = None
+    trial_of: str | None = None  # the id of the search, if `rerun_of` is a trial
 
 
 @dataclass(frozen=True)

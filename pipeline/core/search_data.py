@@ -1,5 +1,6 @@
 """Search spaces and search results as plain data, stored in plan.json."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -15,6 +16,13 @@ class SearchRange:
     log: bool = False
     step: int | float | None = None  # None is continuous; integer bounds give integers
     choices: list[Any] | None = None
+
+    def compute_distance(self, first: Any, second: Any) -> float:
+        """Return a fraction of the range, on its scale. Different choices are 1 apart."""
+        if self.choices is not None:
+            return float(first != second)
+        scale = math.log if self.log else float
+        return abs(scale(first) - scale(second)) / (scale(self.high or 0) - scale(self.low or 0))
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,8 @@ class SearchPlan:
         first_batch_size, batch_size: Trials that a study proposes before it gets their results.
         sampler: The `_target_` and arguments of an Optuna sampler.
         final_id: With `tuning.trials`, the id of the sweep that runs the winners.
+        penalizes_failures: Whether a failed trial counts as the worst, and repeated errors stop
+            a study. A format 2 plan lacks the field, and must be replayed without either.
     """
 
     studies: list[StudyPlan]
@@ -57,6 +67,7 @@ class SearchPlan:
     batch_size: int
     sampler: dict[str, Any]
     final_id: str | None = None
+    penalizes_failures: bool = False
 
     def list_configs(self) -> list[dict[str, Any]]:
         return [template for study in self.studies for template in study.templates]
@@ -80,10 +91,10 @@ class StudyResult:
     direction: Direction
     ranges: dict[str, SearchRange]
     trials: list[TrialResult]
-    best_params: dict[str, Any] | None  # None if every trial failed
+    best_params: dict[str, Any] | None  # those that the winner has; None if every trial failed
     best_value: float | None  # on the search seed, so biased by selection
     edges: dict[str, Literal["low", "high"]]  # options whose best value is at an end of its range
-    sensitivity: dict[str, float]  # each option's PED-ANOVA importance; sums to 1, or is empty
+    importances: dict[str, float] | None = None  # see analysis/importance.py; None in format 2
 
 
 @dataclass(frozen=True)

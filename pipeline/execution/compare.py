@@ -12,6 +12,7 @@ from pipeline.execution.monitor import ProgressMonitor
 from pipeline.execution.request import Request
 from pipeline.execution.stored_configs import prepare_stored_configs
 from pipeline.execution.sweep import SweepOutcome, conclude_sweep, create_recorder
+from pipeline.execution.trial_selection import exclude_trials
 from pipeline.tracking import lookup
 from pipeline.tracking.executor import StoreExecutor
 
@@ -43,6 +44,9 @@ def compare_stored_runs(
     runs, summaries = query.result()
     if not runs:
         raise InputError("That sweep has no runs yet: see `testbed resume`.")
+    runs, trial_notes = store_executor.execute_query(exclude_trials, runs)
+    if trial_notes:
+        summaries = [summary for summary in summaries if summary.tags["purpose"] != "search"]
     stored = Sweep("comparison", request.command)
     if len(summaries) == 1:
         stored = store_executor.execute_query(lookup.load_sweep, summaries[0])
@@ -57,4 +61,5 @@ def compare_stored_runs(
     )
     with create_recorder(sweep, context) as recorder:
         recorder.register_jobs([], runs[0].experiment)
+        recorder.notes += trial_notes
         return conclude_sweep(recorder, context, options, runs, output_directory)

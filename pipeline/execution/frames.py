@@ -11,6 +11,7 @@ from pipeline.config.config_files import COMPONENT_GROUPS
 from pipeline.config.settings import is_text_key
 from pipeline.core.errors import InputError
 from pipeline.core.search_data import TuningResult
+from pipeline.execution.trial_selection import find_trials
 from pipeline.tracking import lookup
 from pipeline.tracking.store import Store, StoredRun
 
@@ -47,13 +48,15 @@ def add_option_columns(frame: pd.DataFrame, options: pd.DataFrame) -> pd.DataFra
 
 
 def load_run_frame(store: Store, ids: Sequence[str], condition: str | None) -> pd.DataFrame:
+    runs = lookup.select_runs(store, ids, condition)[0]
+    trials = find_trials(store, runs)
     return pd.DataFrame(
         {"run": run.id, "name": run.name, "status": run.status, "sweep": run.tags["sweep"]}
-        | {"result_digest": run.tags.get("result_digest")}
+        | {"result_digest": run.tags.get("result_digest"), "is_trial": run.id in trials}
         | parse_params(run)
         | ({"label": run.tags["label"] or None} if "label" in run.tags else {})
         | lookup.get_scalars(run)
-        for run in lookup.select_runs(store, ids, condition)[0]
+        for run in runs
     )
 
 
@@ -80,6 +83,8 @@ def load_artifact_frame(
     partial_ids = {run.tags["sweep"] for run in runs} - complete_ids
     siblings = [run for sweep_id in partial_ids for run in lookup.list_sweep_runs(store, sweep_id)]
     options = create_option_frame(runs, [*selected, *siblings])
+    if 0 < len(trials := find_trials(store, runs)) < len(runs):
+        options["is_trial"] = options.index.isin(list(trials))
     return add_option_columns(pd.concat(frames, ignore_index=True), options)
 
 

@@ -37,7 +37,8 @@ def execute_trials(
 ) -> list[Trial]:
     """Run all the trials of `studies`, except those that ended in `stored_runs`.
 
-    Each round launches the next batch of every study together.
+    Each round launches the next batch of every study together. Raises RunError if errors have
+    stopped every study that has ranges.
     """
     ended = _index_ended_runs(stored_runs)
     trials: list[Trial] = []
@@ -54,8 +55,30 @@ def execute_trials(
             for trial in batch:
                 objective = objectives[trial.job.index] if trial.job else math.nan
                 trial.study.report_objective(trial.number, objective)
+            _record_errors(batch, recorder)
             trials += batch
+    messages = [_describe_stop(study) for study in studies if study.is_stopped]
+    if all(study.is_stopped for study in studies if study.plan.ranges):
+        remedy = "Fix the cause, or narrow the ranges if only some values fail."
+        raise RunError("\n".join([f"Search {recorder.sweep.id} is unfinished.", *messages, remedy]))
+    recorder.notes += messages
     return trials
+
+
+def _record_errors(batch: Sequence[Trial], recorder: SweepRecorder) -> None:
+    """Give each study without a score its new errors. Divergence and refusal are no errors."""
+    failed = [(trial.study, trial.job) for trial in batch if not trial.study.has_score]
+    runs = _index_ended_runs(recorder.collect_runs()) if failed else {}
+    for study, job in failed:
+        if job and (run := runs.get(job.index)) and "diverged" not in run.tags:
+            study.errors.append(run.tags.get("error", f"no value of {job.config['objective']}"))
+
+
+def _describe_stop(study: Study) -> str:
+    return (
+        f"{study.plan.setting} on {study.plan.task} was stopped, as {len(study.errors)} trials"
+        f" failed and none gave a score. The first: {study.errors[0]}"
+    )
 
 
 def _index_ended_runs(runs: Sequence[StoredRun]) -> dict[int, StoredRun]:

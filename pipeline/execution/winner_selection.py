@@ -1,10 +1,12 @@
 """Selects each study's winner, and plans the winners' jobs on a fresh seed."""
 
-import math
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Literal
 
+from pipeline.analysis.importance import estimate_importances
 from pipeline.config.components import parse_component
 from pipeline.config.config_files import COMPONENT_GROUPS
 from pipeline.core.errors import InputError
@@ -73,13 +75,14 @@ def _summarize_study(
     values = {index: r.value for index, r in enumerate(results) if r.value is not None}
     select = max if plan.direction == "maximize" else min
     best = select(values, key=values.__getitem__) if values else None
-    edges = {}
-    for key, search_range in plan.ranges.items() if best is not None else ():
-        tried = [trial.params[key] for trial in trials]
-        edge = find_edge(search_range, tried[best or 0], tried)
-        job = trials[best or 0].job
-        if edge and job and can_extend_range(job.config, key, search_range, edge):
-            edges[key] = edge
+    winner = None if best is None else trials[best].job
+    best_params, edges = None, {}
+    if best is not None and winner:
+        best_params = {k: v for k, v in trials[best].params.items() if _has_key(winner.config, k)}
+        for key, value in best_params.items():
+            edge = find_edge(plan.ranges[key], value, [trial.params[key] for trial in trials])
+            if edge and can_extend_range(winner.config, key, plan.ranges[key], edge):
+                edges[key] = edge
     result = StudyResult(
         setting=plan.setting,
         task=plan.task,
@@ -87,12 +90,17 @@ def _summarize_study(
         direction=plan.direction,
         ranges=plan.ranges,
         trials=results,
-        best_params=None if best is None else trials[best].params,
+        best_params=best_params,
         best_value=None if best is None else values[best],
         edges=edges,
-        sensitivity=study.compute_importances(),
     )
-    return result, None if best is None else trials[best].job
+    return replace(result, importances=estimate_importances(result)), winner
+
+
+def _has_key(config: Mapping[str, Any], key: str) -> bool:
+    """Where the agent or the features are searched too, the winner's may lack an option."""
+    group, *options = re.split(r"[.\[]", key)
+    return bool(config.get(group)) and all(option in config[group] for option in options[:1])
 
 
 def find_edge(
@@ -105,9 +113,7 @@ def find_edge(
         if not is_numeric or len(set(choices)) < 2:
             return None
         return "low" if best == min(choices) else "high" if best == max(choices) else None
-    scale = math.log if search_range.log else float
-    low, high = scale(search_range.low or 0), scale(search_range.high or 0)
-    position = (scale(best) - low) / (high - low)
+    position = search_range.compute_distance(search_range.low, best)
     if position <= (_UNBRACKETED_EDGE_MARGIN if best == min(tried) else _EDGE_MARGIN):
         return "low"
     if 1 - position <= (_UNBRACKETED_EDGE_MARGIN if best == max(tried) else _EDGE_MARGIN):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from pipeline.analysis.importance import estimate_importances
 from pipeline.config.names import format_label, format_value
 from pipeline.core.search_data import SearchRange, StudyResult, TuningResult
 
@@ -30,11 +31,19 @@ def describe_tuning_warnings(tuning: TuningResult) -> list[str]:
     for study in tuning.studies:
         subject = f"{study.setting} on {study.task}"
         if study.best_params is None:
-            lines.append(f"{subject}: every trial failed, so nothing was chosen.")
+            lines.append(f"{subject}: no trial gave a score, so nothing was chosen.")
+            continue
+        scored = [trial for trial in study.trials if trial.value is not None]
+        is_tied = all(trial.value == study.best_value for trial in scored)
+        if is_tied and any(trial.params != scored[0].params for trial in scored):
+            lines.append(
+                f"{subject}: all {len(scored)} finished trials have the same {study.metric}, so"
+                " the first was chosen. Try another objective, a larger budget or wider ranges."
+            )
             continue
         lines += [
-            f"{subject}: the best {key}, {format_parameter(study.best_params[key])}, is at the"
-            f" {_EDGE_LABELS[edge]} edge of its range ({format_range(study.ranges[key])})."
+            f"{subject}: the best {key}, {format_parameter(study.best_params[key])}, is at or near"
+            f" the {_EDGE_LABELS[edge]} edge of its range ({format_range(study.ranges[key])})."
             " A better value may lie outside it."
             for key, edge in study.edges.items()
         ]
@@ -55,9 +64,12 @@ def format_range(search_range: SearchRange) -> str:
 def generate_tuning_rows(studies: list[StudyResult]) -> Iterator[tuple[Any, ...]]:
     """Yield one row of `TUNING_COLUMNS` for each searched option of each study."""
     for study in studies:
+        importances = study.importances
+        if importances is None:
+            importances = estimate_importances(study)
         for key, search_range in study.ranges.items():
-            value = (study.best_params or {}).get(key)
+            value = (study.best_params or {}).get(key, "")
             choice = format_value(value) if isinstance(value, list | dict) else value
-            findings = format_range(search_range), study.edges.get(key), study.sensitivity.get(key)
+            findings = format_range(search_range), study.edges.get(key), importances.get(key)
             outcome = study.metric, study.best_value, len(study.trials)
             yield study.setting, study.task, key, choice, *findings, *outcome

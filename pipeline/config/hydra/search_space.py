@@ -45,6 +45,7 @@ def plan_search(planner: Planner, settings: SearchSettings) -> tuple[SearchPlan,
         batch_size=settings.batch_size,
         sampler=settings.sampler,
         final_id=create_sweep_id() if settings.is_tuning else None,
+        penalizes_failures=True,
     )
     return plan, candidates
 

@@ -64,46 +64,58 @@ def _list_points(panel: Panel) -> list[Point]:
     ]
 
 
-def _group_points(points: Sequence[Point], keys: Mapping[str, set[str]]) -> dict[str, list[Point]]:
-    """Group by the options that differ among `keys[agent]`. A shared `label` names its group."""
+def _split_by_label(points: Sequence[Point]) -> dict[str, list[Point]]:
     groups = defaultdict(list)
-    differing = names.find_differing_keys([point.options for point in points])
-    for point, own_keys in zip(points, differing, strict=True):
+    for point in points:
+        groups[point.setting.config.get("label") or ""].append(point)
+    return groups
+
+
+def _group_points(
+    points: Sequence[Point], others: Sequence[Point], keys: Mapping[str, set[str]]
+) -> list[tuple[list[str], list[Point]]]:
+    """Group by those of `keys[agent]` that differ among `points` and `others`, and name them."""
+    groups: dict[str, tuple[list[str], list[Point]]] = {}
+    differing = names.find_differing_keys([point.options for point in (*points, *others)])
+    for point, own_keys in zip(points, differing, strict=False):
         selected = [key for key in own_keys if key in keys[point.options["agent"]]]
-        groups[names.format_label(point.options, selected)].append(point)
-    labels = []
-    for name, members in groups.items():
-        own_labels = {point.setting.config.get("label") for point in members}
-        labels.append((own_labels.pop() if len(own_labels) == 1 else None) or name)
-    return dict(
-        zip(labels if len(set(labels)) == len(labels) else groups, groups.values(), strict=True)
-    )
+        identity = repr([(key, point.options[key]) for key in selected])
+        groups.setdefault(identity, (selected, []))[1].append(point)
+    return list(groups.values())
+
+
+def _name_series(prefix: str, keys: Sequence[str], points: Sequence[Point]) -> str:
+    return f"{prefix} {names.format_label(points[0].options, keys)}".strip()
 
 
 def find_numeric_series(panel: Panel) -> list[Series]:
-    """Split `panel` by its options that are not numbers, so that only numbers vary in a series."""
+    """Split `panel` by its labels and its options that are not numbers, so only numbers vary."""
     points = _list_points(panel)
     # By agent, because an option can be a number for one agent and null for another.
     non_numeric: dict[str, set[str]] = defaultdict(set)
     for options, _ in points:
         non_numeric[options["agent"]] |= {k for k, value in options.items() if not is_number(value)}
     found = []
-    for label, members in _group_points(points, non_numeric).items():
-        keys = tuple(
-            key
-            for key, value in members[0].options.items()
-            if all(is_number(point.options.get(key)) for point in members)
-            and any(point.options[key] != value for point in members)
-        )
-        if keys:
-            found.append(Series(label, keys, members))
+    for label, labelled in _split_by_label(points).items():
+        for name_keys, members in _group_points(labelled, [] if label else points, non_numeric):
+            keys = tuple(
+                key
+                for key, value in members[0].options.items()
+                if all(is_number(point.options.get(key)) for point in members)
+                and any(point.options[key] != value for point in members)
+            )
+            if keys:
+                found.append(Series(_name_series(label, name_keys, members), keys, members))
     return found
 
 
-def find_series_along(panel: Panel, x_keys: Sequence[str]) -> list[Series]:
-    """Return a series along one of `x_keys` for each combination of the other options.
+def find_series_along(
+    panel: Panel, x_keys: Sequence[str], setting_names: Mapping[str, str]
+) -> list[Series]:
+    """Return a series along one of `x_keys` for each label and combination of the other options.
 
     A setting uses the first of `x_keys` that varies for its agent, or else the first that it has.
+    `setting_names` holds each setting's name before panels were merged, by its first run's id.
     """
     points = _list_points(panel)
     differing = names.find_differing_keys([point.options for point in points])
@@ -116,13 +128,32 @@ def find_series_along(panel: Panel, x_keys: Sequence[str]) -> list[Series]:
             by_key[candidates[0]].append(point)
     found = []
     for x_key, members in by_key.items():
-        keys = {key for point in members for key in point.options} - {x_key}
-        keys = {key for key in keys if not _is_tied_to(members, key, x_key)}
-        for label, group in _group_points(members, defaultdict(keys.copy)).items():
-            # Series along different keys may differ in nothing else.
-            prefix = f"{group[0].options['agent']}: {format_keys([x_key])}" * (len(by_key) > 1)
-            found.append(Series(f"{prefix} {label}".strip(), (x_key,), group))
+        for label, labelled in _split_by_label(members).items():
+            for keys, group in _split_lines(labelled, [] if label else members, x_key):
+                name = _name_series(label, keys, group)
+                # The line of one setting has its name, which `report.labels` may have changed.
+                own_names = {setting_names[point.setting.run_ids[0]] for point in group}
+                task_keys = list(filter(is_task_key, keys))
+                if len(own_names) == 1 and (label or (is_task_key(x_key) and not task_keys)):
+                    name = _name_series(own_names.pop(), task_keys, group)
+                if len(by_key) > 1:  # series along different keys may differ in nothing else
+                    name = f"{group[0].options['agent']}: {format_keys([x_key])} {name}".strip()
+                found.append(Series(name, (x_key,), group))
     return found
+
+
+def _split_lines(
+    points: Sequence[Point], others: Sequence[Point], x_key: str
+) -> list[tuple[list[str], list[Point]]]:
+    """Split the points of one label by the options that vary independently of `x_key`."""
+    keys = {key for point in points for key in point.options} - {x_key}
+    keys = {key for key in keys if key == "agent" or not _is_tied_to(points, key, x_key)}
+    if is_task_key(x_key) and points[0].setting.config.get("label"):
+        # A tuned setting has other options on each task, and is still one line.
+        lines = _group_points(points, others, defaultdict(set(filter(is_task_key, keys)).copy))
+        if all(len({repr(p.options[x_key]) for p in line}) == len(line) for _, line in lines):
+            return lines
+    return _group_points(points, others, defaultdict(keys.copy))
 
 
 def _is_tied_to(points: Sequence[Point], key: str, x_key: str) -> bool:

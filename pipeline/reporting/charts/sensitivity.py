@@ -31,10 +31,15 @@ class _Plot(NamedTuple):
 def build_sensitivity(comparison: Comparison) -> FigureSpec | None:
     report = comparison.report
     panels = views.group_panels(comparison, any(map(parameters.is_task_key, report.x or ())))
+    setting_names = {
+        setting.run_ids[0]: setting.name
+        for panel in comparison.panels
+        for setting in views.list_all_settings(panel)
+    }
     plots = [
         plot
         for panel in panels[:_MAX_PANELS]
-        for plot in _select_plots(panel, report, len(panels) == 1)
+        for plot in _select_plots(panel, report, setting_names, len(panels) == 1)
     ][:_MAX_CHARTS]
     if not plots:
         return None
@@ -56,14 +61,16 @@ def select_metrics(panel: Panel, report: ReportOptions, default_count: int) -> l
     return [metric for metric in report.y or () if metric in available] or defaults[:default_count]
 
 
-def _select_plots(panel: Panel, report: ReportOptions, is_only_panel: bool) -> Iterator[_Plot]:
+def _select_plots(
+    panel: Panel, report: ReportOptions, setting_names: Mapping[str, str], is_only_panel: bool
+) -> Iterator[_Plot]:
     is_main = report.figure == "sensitivity"
     metrics = select_metrics(panel, report, 2 if is_only_panel and not is_main else 1)
     if not metrics:
         return
     metric_lists = [metrics] if report.y else [[metric] for metric in metrics]
     if report.x:
-        if along := parameters.find_series_along(panel, report.x):
+        if along := parameters.find_series_along(panel, report.x, setting_names):
             yield from (_Plot(panel, own, along, True) for own in metric_lists)
         return
     found = parameters.find_numeric_series(panel)
@@ -81,7 +88,7 @@ def _select_plots(panel: Panel, report: ReportOptions, is_only_panel: bool) -> I
             for key in series.keys:
                 yield _Plot(panel, metric_lists[0], [series._replace(keys=(key,))], False)
         elif len(series.keys) > 1 and is_main:
-            along = parameters.find_series_along(panel, series.keys[:1])
+            along = parameters.find_series_along(panel, series.keys[:1], setting_names)
             yield _Plot(panel, metric_lists[0], along, True)
             return
 

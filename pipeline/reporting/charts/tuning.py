@@ -69,7 +69,7 @@ def _create_chart(
         if is_scaled:
             span = np.nanmax(gains) - np.nanmin(gains)
             y = 1 - (np.nanmax(gains) - gains) / (span or 1)
-        best = next(i for i, trial in enumerate(study.trials) if trial.params == study.best_params)
+        best = int(np.nanargmax(gains))
         style, shown = styles[study.task], select_indices(len(x), _MAX_TRIALS)
         chosen.append(
             Line(x[[best]], y[[best]], _CHOSEN._replace(color=style.color), discrete=True)
