@@ -41,12 +41,14 @@ def describe_tuning_warnings(tuning: TuningResult) -> list[str]:
                 " the first was chosen. Try another objective, a larger budget or wider ranges."
             )
             continue
-        lines += [
-            f"{subject}: the best {key}, {format_parameter(study.best_params[key])}, is at or near"
-            f" the {_EDGE_LABELS[edge]} edge of its range ({format_range(study.ranges[key])})."
-            " A better value may lie outside it."
-            for key, edge in study.edges.items()
-        ]
+        for key, edge in study.edges.items():
+            value, search_range = study.best_params[key], study.ranges[key]
+            is_at_end = value in (search_range.choices or (search_range.low, search_range.high))
+            lines.append(
+                f"{subject}: the best {key}, {format_parameter(value)}, is"
+                f" {'at' if is_at_end else 'near'} the {_EDGE_LABELS[edge]} edge of its range"
+                f" ({format_range(search_range)}). A better value may lie outside it."
+            )
     return lines
 
 
