@@ -143,7 +143,7 @@ def _find_crossings(
         step, row_count = crossings.locate_crossing(first, second, sign), first.edges[-1]
         if not _MIN_CROSSING_FRACTION * row_count < step < row_count:
             continue
-        if crossings.is_trivial(first, second, sign, step, abs(final.difference)):
+        if crossings.is_trivial(first, second, sign, abs(final.difference)):
             continue
         if (
             overall and overall.is_significant and sign * overall.difference < 0

@@ -5,13 +5,13 @@ from scipy.special import stdtrit
 
 from pipeline.analysis.inputs import Trend
 from pipeline.analysis.results import ALPHA
-from pipeline.analysis.statistics import compute_covariance_weight
+from pipeline.analysis.statistics import compute_covariance_weight, drop_missing
 from pipeline.core.curves import Curve, compute_group_stderr
 from pipeline.core.protocols import Array, Floats, Integers
 from pipeline.stages.moving_average import transform_curve
 
 _FINE_BIN_COUNT, _COARSE_BIN_COUNT = 2000, 50
-_MIN_RELATIVE_GAP = 0.02
+_MIN_FINAL_LEAD, _MIN_MEAN_DEFICIT = 0.02, 0.005  # fractions of the curves' scale
 
 
 def compute_bin_edges(row_count: int, max_bins: int = _FINE_BIN_COUNT) -> Integers:
@@ -45,25 +45,25 @@ def locate_crossing(a: Trend, b: Trend, sign: int) -> int:
     ahead. The moving averages of any `window` therefore cross within half a window of it.
     `sign` is 1 if higher values are better, and otherwise -1.
     """
-    leads = np.nancumsum(sign * (a.means - b.means) * np.diff(a.edges))
-    return int(a.edges[np.argmin(np.r_[0, leads])])
+    return int(a.edges[np.argmin(_accumulate_leads(a, b, sign))])
 
 
-def is_trivial(a: Trend, b: Trend, sign: int, step: int, final_lead: float) -> bool:
-    """Return whether the deficit of `a` before `step`, or its `final_lead`, is too small to matter.
+def _accumulate_leads(a: Trend, b: Trend, sign: int) -> Floats:
+    """Return the summed lead of `a` over `b` at each of `a.edges`."""
+    return np.nancumsum(np.append(0.0, sign * (a.means - b.means) * np.diff(a.edges)))
 
-    Enough replicates make any gap significant. The scale is the range of both curves, or their
-    final magnitude if that is smaller, because the first episodes can be arbitrarily poor.
+
+def is_trivial(a: Trend, b: Trend, sign: int, final_lead: float) -> bool:
+    """Return whether the early deficit of `a`, or its `final_lead`, is too small to matter.
+
+    Enough replicates make any gap significant. The deficit is averaged over the whole budget, so a
+    brief one must be large. The scale is the range of both curves, or their final magnitude if
+    that is smaller, because the first episodes can be arbitrarily poor.
     """
-    means = np.array([a.coarse.mean, b.coarse.mean])
-    starts = compute_bin_edges(a.edges[-1], _COARSE_BIN_COUNT)[:-1]
-    is_present = ~np.isnan(means).any(axis=0)
-    if not is_present.any():
-        return True
-    means, starts = means[:, is_present], starts[is_present]
-    deficit = np.max(sign * (means[1] - means[0]), where=starts < step, initial=0)
-    scale = min(np.ptp(means), np.abs(means[:, -1]).max())
-    return bool(min(deficit, final_lead) < _MIN_RELATIVE_GAP * scale)
+    curves = [drop_missing(trend.coarse.mean) for trend in (a, b)]
+    scale = min(np.ptp(np.concatenate(curves)), max(abs(curve[-1]) for curve in curves))
+    mean_deficit = -_accumulate_leads(a, b, sign).min() / a.edges[-1]
+    return bool(final_lead < _MIN_FINAL_LEAD * scale or mean_deficit < _MIN_MEAN_DEFICIT * scale)
 
 
 def is_behind_before(

@@ -50,4 +50,5 @@ def format_count(count: int, noun: str) -> str:
 
 def format_names(names: Sequence[str], max_count: int = MAX_NAMES) -> str:
     omitted_count = len(names) - max_count
-    return ", ".join(names[:max_count]) + (f" and {omitted_count} more" * (omitted_count > 0))
+    separator = "; " if any(", " in name for name in names[:max_count]) else ", "
+    return separator.join(names[:max_count]) + (f" and {omitted_count} more" * (omitted_count > 0))

@@ -7,7 +7,6 @@ import numpy as np
 
 from pipeline.analysis.results import ALPHA, Panel
 from pipeline.analysis.task_results import Improvement, TaskAggregate
-from pipeline.core.protocols import Array
 from pipeline.reporting.formatting import MAX_NAMES, format_interval, format_names, format_number
 from pipeline.reporting.tuning_effort import describe_tuning_advantage
 
@@ -112,18 +111,14 @@ def _describe_leader(aggregate: TaskAggregate, panels: Sequence[Panel]) -> Itera
 def _explain_conflict(aggregate: TaskAggregate, test: Improvement) -> str:
     """Say why `test.a` has the higher score, although `test.b` wins more often."""
 
-    def format_tasks(is_selected: Array) -> str:
-        titles = [aggregate.tasks[index].title for index in np.flatnonzero(is_selected)]
-        omitted_count = len(titles) - MAX_NAMES
-        return "; ".join(titles[:MAX_NAMES]) + f" and {omitted_count} more" * (omitted_count > 0)
-
     a, b = aggregate.settings[test.a], aggregate.settings[test.b]
     label, leads = AGGREGATE_LABELS[aggregate.ranked_by], a.task_means - b.task_means
+    lost = [aggregate.tasks[i].title for i in np.flatnonzero(test.task_probabilities < 0.5)]
     text = (
         f"{a.name} has a higher {label} than {b.name}, but a probability of improvement of"
         f" {test.probability.value:.2f}. The {label} depends on the size of each difference, and"
         f" the probability only on its sign: a replicate of {b.name} wins more often on"
-        f" {format_tasks(test.task_probabilities < 0.5)}."
+        f" {format_names(lost)}."
     )
     if leads.max() > 0:
         title = aggregate.tasks[leads.argmax()].title

@@ -178,7 +178,7 @@ def test_a_higher_mean_with_a_low_probability_of_improvement_is_explained():
     close = {"a": [0.4, 0.5] * 5, "b": [0.55, 0.6] * 5}
     verdict = describe_comparison(compare_tasks(x={"a": HIGH, "b": LOW}, y=close, z=close))
     assert "a has a higher mean than b, but a probability of improvement of 0.33." in verdict
-    assert "b wins more often on y; z. The largest lead of a in mean score is 0.7, on x." in verdict
+    assert "b wins more often on y, z. The largest lead of a in mean score is 0.7, on x." in verdict
     agreeing = compare_tasks(x={"a": HIGH, "b": LOW}, y={"a": HIGH, "b": LOW}, z=close)
     assert "higher mean" not in describe_comparison(agreeing)
 
@@ -209,6 +209,13 @@ def test_a_trivial_crossing_is_not_reported(deficit, lead, is_reported):
     assert panel.leaders["final_reward"].test.is_significant
     assert ("a overtakes b near step 500." in describe_panel(panel)) == is_reported
     assert bool(panel.crossings) == is_reported
+
+
+def test_a_brief_and_small_early_deficit_is_no_crossing():
+    noise = np.random.default_rng(0).normal(0, 0.001, (2, 20, 1000))
+    base, gap = np.linspace(0, 1, 1000), np.repeat([-0.05, 0.2], [40, 960])
+    panel, _ = create_scored_task({"a": base + gap + noise[0], "b": base + noise[1]})
+    assert panel.crossings == []
 
 
 @pytest.mark.parametrize(
