@@ -64,7 +64,7 @@ def _print_panels(comparison: Comparison) -> None:
         for line in [*describe_panel(panel), *diagnoses[:_MAX_ROWS]]:
             print(line)
     if len(panels) > _MAX_TABLES:
-        print(f"\nThe report has {len(panels) - _MAX_TABLES} more panels.")
+        print(f"\nPanels not shown: {len(panels) - _MAX_TABLES}. See the report, or summary.csv.")
 
 
 def _create_table(panel: Panel, is_ranked: bool) -> Table:

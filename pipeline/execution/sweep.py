@@ -85,9 +85,8 @@ def conclude_sweep(
         comparison = _confirm_winners(comparison, sweep, context, options)
 
     typed_keys = [override.key_or_group for override in context.report_overrides]
-    repeat_command = sweep.command if sweep.purpose == "import" else f"testbed rerun {sweep.id}"
     comparison, files = context.store_executor.executor.submit(
-        render_comparison, comparison, typed_keys, repeat_command
+        render_comparison, comparison, typed_keys, f"testbed rerun {sweep.id}"
     ).result()
     summary_write = recorder.finish_sweep(files)
     output_directory = output_directory or context.output_directory / sweep.id

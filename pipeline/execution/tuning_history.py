@@ -7,7 +7,7 @@ from functools import cache
 from pipeline.analysis.results import Comparison, Setting, Tuned, TuningStatus
 from pipeline.config.names import flatten_config
 from pipeline.core.jobs import Job
-from pipeline.core.search_data import StudyResult, TuningResult
+from pipeline.core.search_data import TuningResult
 from pipeline.tracking import lookup
 from pipeline.tracking.backend import RunQuery
 from pipeline.tracking.store import Store, StoredRun

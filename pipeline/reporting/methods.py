@@ -10,6 +10,7 @@ from pipeline.analysis.task_results import TaskAggregate
 from pipeline.reporting import views
 from pipeline.reporting.formatting import STATISTIC_LABELS, format_count, format_names
 from pipeline.reporting.tuning_effort import describe_efforts
+from pipeline.reporting.verdict import describe_missing_scores
 
 _MAX_LISTED = 12
 
@@ -91,6 +92,11 @@ def _describe_exclusions(comparison: Comparison) -> Iterator[str]:
         yield f"We did not rank the settings that diverged: {_format_list(counts)}."
     if excluded_count := sum(isinstance(note, ExcludedRun) for note in comparison.notes):
         yield f"We left out {format_count(excluded_count, 'run')} that failed or did not finish."
+    studies = comparison.tuning.studies if comparison.tuning else ()
+    if failed := [f"{s.setting} on {s.task}" for s in studies if s.best_params is None]:
+        yield f"We left out {_format_list(failed)}, where no tuning trial gave a score."
+    if any(any(describe_missing_scores(panel)) for panel in comparison.panels):
+        yield "Replicates with no value of a metric were left out of that metric."
 
 
 def _describe_scores(panels: Sequence[Panel]) -> Iterator[str]:
@@ -232,4 +238,7 @@ def _describe_curves(comparison: Comparison) -> Iterator[str]:
         yield "Curves are running sums."
     elif comparison.window > 1:
         units = " or ".join(dict.fromkeys(panel.unit for panel in comparison.panels))
-        yield f"Non-cumulative curves are moving averages over {comparison.window:,} {units}."
+        yield (
+            f"Non-cumulative curves are centred moving averages over {comparison.window:,} {units},"
+            " or fewer near either end."
+        )

@@ -39,6 +39,7 @@ def render_report(
     """
     panels = comparison.panels[:_MAX_PANELS]
     max_rows = _MAX_ROWS // len(panels)
+    is_imported = [setting.is_imported for panel in comparison.panels for setting in panel.settings]
     context = _create_context(comparison, panels, max_rows) | {
         "specs": specs,
         "max_difference_rows": _MAX_DIFFERENCE_ROWS // len(panels),
@@ -47,6 +48,8 @@ def render_report(
         "definitions": _define_metrics(comparison),
         "methods": describe_methods(comparison),
         "rerun_command": rerun_command,
+        "any_imported": any(is_imported),
+        "all_imported": bool(is_imported) and all(is_imported),
     }
     chart_data = interactive.convert_figures({n: s for n, s in specs.items() if n not in images})
     images, main_name = dict(images), next(iter(specs))

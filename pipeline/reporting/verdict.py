@@ -50,7 +50,8 @@ def describe_panel(panel: Panel) -> list[str]:
     for a, b, step in panel.crossings[:MAX_NAMES]:
         rounded = int(float(f"{step:.2g}"))
         lines.append(f"{names[a]} overtakes {names[b]} near {panel.unit[:-1]} {rounded:,}.")
-    lines += [*describe_unequal_tuning(panel), *_describe_sample_limits(panel)]
+    lines += [*describe_unequal_tuning(panel), *describe_missing_scores(panel)]
+    lines += _describe_sample_limits(panel)
     if panel.diverged:
         diverged = format_names([setting.name for setting in panel.diverged])
         total = format_count(len(views.list_all_settings(panel)), "setting")
@@ -124,6 +125,22 @@ def _describe_leader(panel: Panel, leader: Leader) -> str:
             f" with {POWER:.0%} power."
         )
     return text + limitation
+
+
+def describe_missing_scores(panel: Panel) -> Iterator[str]:
+    """Name the settings and replicates that a ranking leaves out for lack of a value."""
+    for metric in panel.metrics:
+        absent = [setting.name for setting in panel.settings if metric not in setting.estimates]
+        if absent and (metric in panel.leaders or metric == panel.ranked_by):
+            yield f"With no value of {metric}, and not ranked on it: {format_names(absent)}."
+        partial = [
+            f"{estimate.sample_size:,} of {setting.replicates:,} for {setting.name}"
+            for setting in panel.settings
+            if (estimate := setting.estimates.get(metric))
+            and estimate.sample_size < setting.replicates
+        ]
+        if partial:
+            yield f"Only replicates with a value of {metric} count: {format_names(partial)}."
 
 
 def _describe_sample_limits(panel: Panel) -> Iterator[str]:

@@ -12,12 +12,14 @@ from pipeline.analysis.notes import ExcludedRun
 from pipeline.analysis.results import DivergedSetting, Tuned
 from pipeline.core.metrics import BANDIT_CURVES, create_schema, declare_episode_curves
 from pipeline.core.search_data import SearchRange, StudyResult, TrialResult, TuningResult
+from pipeline.reporting.charts.curves import build_overlay
 from pipeline.reporting.charts.tasks import build_aggregate, build_profile
 from pipeline.reporting.latex import render_latex
 from pipeline.reporting.methods import describe_methods
-from pipeline.reporting.verdict import describe_comparison, describe_panel
+from pipeline.reporting.report import render_report
+from pipeline.reporting.verdict import describe_comparison, describe_missing_scores, describe_panel
 from pipeline.stages.plot import format_title
-from tests.comparisons import create_comparison
+from tests.comparisons import create_comparison, create_task
 from tests.panels import create_observations, create_panel
 
 UNIT_SCALE = {"random_value": 0.0, "optimal_value": 1.0}
@@ -146,6 +148,26 @@ def test_diverged_settings_and_failed_runs_are_counted():
     methods = describe_methods(comparison)
     assert "We ran 6 settings" in methods and "diverged: 5 of 6 settings." in methods
     assert "left out 1 run that failed" in methods
+
+
+def test_settings_and_replicates_without_a_score_are_named():
+    scores = {"a": HIGH, "b": [*LOW[:7], np.nan, np.nan, np.nan], "c": LOW}
+    comparison = create_comparison(create_scored_task(scores, changes={"c": {"estimates": {}}}))
+    lines = list(describe_missing_scores(comparison.panels[0]))
+    assert lines[-2:] == [
+        "With no value of final_reward, and not ranked on it: c.",
+        "Only replicates with a value of final_reward count: 7 of 10 for b.",
+    ]
+    assert lines[-1] in describe_comparison(comparison)
+
+
+def test_a_report_of_imported_results_offers_no_rerun():
+    panel, observations = create_task([{}], [1])
+    imported = replace(panel, settings=[replace(panel.settings[0], is_imported=True)])
+    for own, is_offered in (panel, True), (imported, False):
+        comparison = create_comparison((own, observations))
+        page = render_report(comparison, {"overlay": build_overlay(comparison)}, {}, "rerun ID")
+        assert ("rerun ID" in page) == is_offered
 
 
 def test_imported_results_have_no_seeds_or_versions():
