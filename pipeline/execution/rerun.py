@@ -10,6 +10,7 @@ from pipeline.execution.monitor import ProgressMonitor
 from pipeline.execution.request import Request
 from pipeline.execution.stored_configs import prepare_stored_configs
 from pipeline.execution.sweep import SweepOutcome, execute_sweep
+from pipeline.execution.trial_selection import find_trials
 from pipeline.tracking import lookup, provenance
 from pipeline.tracking.executor import StoreExecutor
 from pipeline.tracking.integrity import find_altered_artifacts
@@ -44,8 +45,9 @@ def rerun_sweep(
         raise InputError(f"{prefix} has no finished run to repeat: see `testbed resume`.")
     configs = [context.apply_workers(lookup.load_config(store_executor, run)) for run in originals]
     config_dirs = prepare_stored_configs(configs, originals, request, store_executor)
+    trials = store_executor.execute_query(find_trials, originals)
     jobs = [
-        Job(index, run.name, run.experiment, config, rerun_of=run.id)
+        Job(index, run.name, run.experiment, config, rerun_of=run.id, trial_of=trials.get(run.id))
         for index, (run, config) in enumerate(zip(originals, configs, strict=True))
     ]
     stored = store_executor.execute_query(lookup.load_sweep, named)

@@ -13,6 +13,7 @@ from pipeline.execution.background import render_comparison
 from pipeline.execution.context import ExecutionContext
 from pipeline.execution.fresh_seeds import create_confirmation_jobs
 from pipeline.execution.recording import SweepRecorder
+from pipeline.execution.trial_selection import exclude_trials
 from pipeline.tracking.encoding import write_files
 from pipeline.tracking.store import StoredRun
 
@@ -75,7 +76,11 @@ def conclude_sweep(
     started = {int(run.tags["job"]) for run in own_runs}
     unstarted = [job for job in recorder.jobs if job.index not in started]
 
-    comparison = compare_runs(context.store_executor, runs, options, sweep.report)
+    compared = runs
+    if sweep.purpose == "rerun":  # a comparison of format 2 may hold trials and fresh runs
+        compared, trial_notes = context.store_executor.execute_query(exclude_trials, runs)
+        recorder.notes += trial_notes
+    comparison = compare_runs(context.store_executor, compared, options, sweep.report)
     notes: list[Note] = [*map(ExecutionNote, recorder.notes), *_list_failed_trials(sweep.tuning)]
     notes += [ExcludedRun(job.name) for job in unstarted]
     comparison = replace(comparison, notes=notes + comparison.notes)

@@ -83,6 +83,7 @@ def create_run_record(job: Job, sweep: Sweep) -> Record:
     config = RunConfig.from_dict(job.config)
     record = _create_job_record(job, sweep, config.modules, descriptions.describe_run(job, sweep))
     tags = record.tags | ({"rerun_of": job.rerun_of} if job.rerun_of else {})
+    tags |= {"trial_of": job.trial_of} if job.trial_of else {}
     parts: dict[str, list[Component | None]] = {
         "env_digest": [config.env],
         "agent_digest": [config.agent, config.features],
