@@ -20,8 +20,8 @@ def write_monitor(path, episodes, env_id="CartPole-v1"):
 
 
 def test_monitor_files_become_one_setting(tmp_path):
-    write_monitor("lr=0.1/0.monitor.csv", [(1, 2), (5, 3), (9, 4)])
-    write_monitor("lr=0.1/1.monitor.csv", [(3, 4), (7, 3)])
+    write_monitor("lr=0.1/seed0.monitor.csv", [(1, 2), (5, 3), (9, 4)])
+    write_monitor("lr=0.1/seed1.monitor.csv", [(3, 4), (7, 3)])
     line = "import lr=0.1 env=cartpole steps=7 label=SB3 tracking.name=sb3"
     sweep_id = get_sweep_id(run_in_process(line))
     curves = api.curves("sb3")
@@ -89,3 +89,17 @@ def test_bad_input_writes_nothing(tmp_path, arguments, message):
     write_monitor("b.csv", [(1, 2)], "Acrobot-v1")
     assert message in run_in_process(f"import {arguments}", status=2)
     assert not (tmp_path / "mlflow.db").exists()
+
+
+def test_results_of_several_environments_need_none_installed():
+    rows = [
+        f"{env},{name},{seed},{n},{n * seed + len(name)}"
+        for env in ("Warehouse-v0", "cartpole", "my task")
+        for name in ("a", "bb")
+        for seed in (1, 2, 3)
+        for n in (10, 20)
+    ]
+    Path("a.csv").write_text("\n".join(["env,method,seed,timestep,reward", *rows]))
+    sweep_id = api.import_results("a.csv")
+    assert api.runs(sweep_id)["mean_reward"].tolist() == [31, 32] * 3
+    assert len(api.compare(sweep_id).summary.query("metric == 'final_reward'")) == 6

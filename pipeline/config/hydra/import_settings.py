@@ -1,28 +1,61 @@
-"""Composes the overrides of `testbed import`, which describe a task and no agent."""
+"""Composes the overrides of `testbed import`, which describe files and a task, and no agent."""
 
-from dataclasses import dataclass
-from typing import Any
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
 
-from pipeline.config.components import parse_component
+from hydra.core.override_parser.types import Override
+from pydantic import BaseModel, ConfigDict, Field
+
+from pipeline.config import targets
+from pipeline.config.components import load_packaged_components, parse_component
 from pipeline.config.hydra.override_lines import is_budget
 from pipeline.config.hydra.overrides import apply_overrides, is_group
 from pipeline.config.hydra.planning import Planner
 from pipeline.config.run_config import UNITS, Component
 from pipeline.config.settings import JOB_SETTINGS, SWEEP_SETTINGS
 from pipeline.core.budget import Unit
+from pipeline.core.csv_tables import normalize_header
 from pipeline.core.errors import InputError
 from pipeline.core.options import parse_value
-from pipeline.core.report_options import ReportOptions
+from pipeline.core.report_options import Names, ReportOptions
 
-_ALLOWED_KEYS = "env", *UNITS, "label", "window", "objective", "report", "tracking"
+_SETTING_KEYS = *UNITS, "label", "window", "objective", "report", "tracking"
+_LOG_KEYS = "columns", "num_envs"
+_ALLOWED_KEYS = "env", *_SETTING_KEYS, *_LOG_KEYS
+# It excludes `module:Name-v0`, so that a file never causes an import.
+_GYMNASIUM_ID = re.compile(r"[\w./-]+-v\d+")
+
+
+class ColumnNames(BaseModel):
+    """The overrides `columns.*`. A column that they do not name is found by its usual names."""
+
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, defer_build=True)
+
+    step: str | None = None
+    value: str | None = None
+    replicate: str | None = None
+    label: Names | None = None
+    env: str | None = None
+    ignore: Names | None = None
+
+
+@dataclass(frozen=True)
+class LogSettings:
+    """How files are read. `env_count` is the override `num_envs`."""
+
+    columns: ColumnNames
+    env_count: int | None
 
 
 @dataclass(frozen=True)
 class ImportSettings:
-    """The validated settings of an import.
+    """The validated settings of one environment's results.
 
     Attributes:
-        env: None if no override names one.
+        env: None if neither the files nor the overrides name one that has a config.
+        env_name: The name of the task, also without `env`.
         unit: That of the budget in the overrides, or else of the environment's default budget.
         row_count: The budget in the overrides, if there is one.
         objective: None unless an override sets it.
@@ -30,6 +63,7 @@ class ImportSettings:
     """
 
     env: Component | None
+    env_name: str
     unit: Unit
     row_count: int | None
     label: str | None
@@ -39,22 +73,46 @@ class ImportSettings:
     tracking: dict[str, Any]
 
 
-def read_import_settings(planner: Planner) -> ImportSettings:
-    keys = [override.key_or_group for override in planner.typed]
-    for key, override in zip(keys, planner.typed, strict=True):
-        if key.partition(".")[0] not in _ALLOWED_KEYS:
+def _get_section(override: Override) -> str:
+    return override.key_or_group.partition(".")[0]
+
+
+def read_log_settings(planner: Planner) -> LogSettings:
+    """Also refuse every override that does not apply to imports."""
+    for override in planner.typed:
+        key = override.key_or_group
+        if _get_section(override) not in _ALLOWED_KEYS:
             raise InputError(
                 f"{key} does not apply to imports. Allowed: {', '.join(_ALLOWED_KEYS)}."
             )
         if override.is_sweep_override():
-            raise InputError(f"{key} has several values, and an import takes one.")
-    _, base, choices = planner.compose_groups(planner.typed)
-    values = [override for override in planner.typed if not is_group(override)]
+            hint = ": write a list as [a,b]" * (key in ("columns.label", "columns.ignore"))
+            raise InputError(f"{key} has several values, and an import takes one{hint}.")
+    overrides = [override for override in planner.typed if _get_section(override) in _LOG_KEYS]
+    data = apply_overrides({"columns": {}}, overrides)
+    return LogSettings(
+        ColumnNames.model_validate(parse_value("columns", ColumnNames, data.get("columns", {}))),
+        parse_value("num_envs", Annotated[int, Field(ge=1)] | None, data.get("num_envs")),
+    )
+
+
+def read_import_settings(planner: Planner, logged_env: str | None) -> ImportSettings:
+    """`logged_env` is the environment that the files name. It replaces the default one."""
+    overrides = [
+        override
+        for override in planner.typed
+        if _get_section(override) not in _LOG_KEYS
+        and not (override.key_or_group == "env" and override.is_delete())
+    ]
+    overrides = [*_create_env_overrides(planner, overrides, logged_env), *overrides]
+    keys = [override.key_or_group for override in overrides]
+    _, base, choices = planner.compose_groups(overrides)
+    values = [override for override in overrides if not is_group(override)]
     has_budget = any(map(is_budget, values))
     data = apply_overrides(base | dict.fromkeys(UNITS if has_budget else ()), values)
     parsed = {
         key: parse_value(key, (JOB_SETTINGS | SWEEP_SETTINGS)[key], data.get(key))
-        for key in _ALLOWED_KEYS[1:]
+        for key in _SETTING_KEYS
     }
     units = [unit for unit in UNITS if parsed[unit]] or ["steps"]
     if len(units) > 1:
@@ -62,9 +120,12 @@ def read_import_settings(planner: Planner) -> ImportSettings:
     options = {key.split(".")[1] for key in keys if key.startswith("env.")}
     env = None
     if "env" in keys or options:
-        env = parse_component("env", {"name": choices.get("env"), **data["env"]}, options)[0]
+        env = _parse_env({"name": choices.get("env"), **data["env"]}, options)
+        if logged_env:
+            _check_logged_env(env, logged_env)
     return ImportSettings(
         env=env,
+        env_name=env.name if env else logged_env or "imported",
         unit=units[0],
         row_count=parsed[units[0]] if has_budget else None,
         label=parsed["label"],
@@ -73,3 +134,44 @@ def read_import_settings(planner: Planner) -> ImportSettings:
         report=ReportOptions.model_validate(parsed["report"]),
         tracking=parsed["tracking"],
     )
+
+
+def _create_env_overrides(
+    planner: Planner, overrides: Sequence[Override], logged_env: str | None
+) -> list[Override]:
+    """Return the overrides that select `logged_env`, unless `overrides` choose another group."""
+    choices = [o.value() for o in overrides if o.key_or_group == "env" and is_group(o)]
+    texts = []
+    if logged_env in load_packaged_components("env") and not choices:
+        texts = [f"env={logged_env}"]
+    elif _GYMNASIUM_ID.fullmatch(logged_env or "") and choices in ([], ["gym"]):
+        texts = ["env=gym", f"env.id={logged_env}"]
+    return [planner.grammar.parse_override(text) for text in texts]
+
+
+def _parse_env(section: dict[str, Any], explicit_options: set[str]) -> Component:
+    try:
+        return parse_component("env", section, explicit_options)[0]
+    except InputError:
+        if section["name"] != "gym" or section.get("max_episode_steps") is not None:
+            raise
+    # Only finding the time limit needs the environment installed. Any other error recurs.
+    env = parse_component("env", section | {"max_episode_steps": 1}, explicit_options)[0]
+    return replace(env, options=env.options | {"max_episode_steps": None})
+
+
+def _check_logged_env(env: Component, logged_env: str) -> None:
+    """Refuse an `env` that is known to differ from the one in the files."""
+    constructor = targets.load_target("env", env.target)
+    env_id = env.options.get("id") or vars(constructor).get("gymnasium_id")
+    if not env_id and not targets.is_builtin(env.target):
+        return  # the user's own implementation, whose id is unknown
+    names = {env.name, str(env_id).rpartition(":")[2]}
+    if env.name == "frozenlake":
+        names |= {"FrozenLake-v1", f"FrozenLake{env.options['map']}-v1"}
+    if normalize_header(logged_env) not in map(normalize_header, names):
+        selected = f"env.id={env_id}" if "id" in env.options else f"env={env.name}"
+        raise InputError(
+            f"The results name the environment {logged_env}, and the overrides select another,"
+            f" {selected}: remove that override, or skip a table's column with columns.ignore."
+        )

@@ -6,77 +6,33 @@ from functools import cache
 
 import numpy as np
 
-from pipeline.core.budget import Budget, Unit
+from pipeline.core.budget import Budget
 from pipeline.core.errors import InputError
 from pipeline.core.metrics import Direction, MetricSchema, create_schema, declare_episode_curves
 from pipeline.core.protocols import Floats, Integers
-from pipeline.execution.external.logs import Log, MonitorLog, TidyLog
+from pipeline.execution.external.logs import Log
 from pipeline.simulation.backends.numba.compiler import compile_function
 from pipeline.simulation.curve_rows import fill_episode_rows, spans_last_part
 from pipeline.stages.aggregate.part_means import compute_part_means
 
 
-def renumber_steps(logs: Sequence[Log], row_count: int | None) -> list[Log]:
-    """Count from 1 in logs that number their rows 0, 1, 2 and so on.
-
-    If they end at `row_count`, step 0 is instead a measurement before training.
-    """
-    tidy = [log for log in logs if isinstance(log, TidyLog)]
-    is_dense = all(log.steps[-1] == len(log.steps) - 1 != row_count for log in tidy)
-    return [replace(log, steps=log.steps + 1) for log in tidy] if tidy and is_dense else list(logs)
-
-
-def count_rows(log: Log, unit: Unit) -> int:
-    """Return the number of steps or episodes that `log` covers."""
-    if isinstance(log, TidyLog):
-        return int(log.steps[-1])
-    return int(log.lengths.sum()) if unit == "steps" else len(log.lengths)
-
-
-def check_coverage(logs: Sequence[Log], budget: Budget, get_time_limit: Callable[[], int]) -> None:
-    """Refuse a log that ends before the budget by more than its unlogged last interval.
-
-    A log that has nothing in the last tenth of a step budget has no final score.
-    """
-    monitors = [log for log in logs if isinstance(log, MonitorLog)]
-    longest_episode = max((log.lengths.max() for log in monitors), default=0)
-    for log in logs:
-        row_count = count_rows(log, budget.unit)
-        missing_count = budget.count - row_count
-        if missing_count <= 0:
-            continue
-        if isinstance(log, TidyLog):
-            is_covered = missing_count < np.diff(log.steps, prepend=0).max()
-        else:
-            is_covered = budget.unit == "steps" and (
-                missing_count < longest_episode or missing_count < get_time_limit()
-            )
-        if not is_covered or (
-            budget.unit == "steps" and spans_last_part(missing_count, budget.count)
-        ):
-            raise InputError(
-                f"{log.name} has only {row_count:,} {budget.unit}, and the budget is"
-                f" {budget.unit}={budget.count}: lower the budget, or leave that replicate out."
-            )
-
-
 def has_step_rows(logs: Sequence[Log], budget: Budget, is_bandit: bool) -> bool:
     """Return whether the logs' points are episodes that span several rows of the budget."""
     is_dense = all(
-        isinstance(log, TidyLog) and np.diff(log.steps, prepend=0).max() <= 1 for log in logs
+        not log.is_monitor and np.diff(log.positions[budget.unit], prepend=0).max() <= 1
+        for log in logs
     )
     return budget.unit == "steps" and not is_bandit and not is_dense
 
 
 def declare_schema(logs: Sequence[Log], has_step_rows: bool) -> MetricSchema:
     """Return the metrics that all `logs` have."""
-    monitors = [log for log in logs if isinstance(log, MonitorLog)]
-    if not monitors:
+    if not logs[0].is_monitor:
         reward = declare_episode_curves(False, "minimize")[0]
         return create_schema((replace(reward, label="Reward"),), None, has_step_rows)
-    returns = np.concatenate([log.returns for log in monitors])
-    lengths = np.concatenate([log.lengths for log in monitors])
-    has_goal = all(log.successes is not None for log in monitors)
+    returns = np.concatenate([log.values["reward"] for log in logs])
+    lengths = np.concatenate([log.values["length"] for log in logs])
+    has_goal = all("success" in log.values for log in logs)
     is_longer_better = not has_goal and returns @ (lengths - lengths.mean()) > 0
     direction: Direction = "maximize" if is_longer_better else "minimize"
     return create_schema(declare_episode_curves(has_goal, direction), None, has_step_rows)
@@ -86,17 +42,14 @@ def create_curves(
     log: Log, budget: Budget, schema: MetricSchema, has_step_rows: bool
 ) -> tuple[Floats, Floats]:
     """Return one replicate's curves, and the values that its scalars average."""
-    if isinstance(log, TidyLog):
-        ends, values = log.steps[log.steps > 0], log.values[None, log.steps > 0]
-    else:
-        columns = {"reward": log.returns, "success": log.successes, "length": log.lengths}
-        values = np.array([columns[spec.name] for spec in schema.curves], np.float64)
-        ends = np.cumsum(log.lengths if budget.unit == "steps" else np.ones_like(log.lengths))
-        if ends[0] > budget.count:
-            raise InputError(
-                f"The first episode of {log.name} has {log.lengths[0]:,} steps, so its return after"
-                f" steps={budget.count} is unknown: raise the budget."
-            )
+    ends = log.positions[budget.unit]
+    if log.is_monitor and ends[0] > budget.count:
+        raise InputError(
+            f"The first episode of {log.name} ends at step {ends[0]:,}, so its return after"
+            f" steps={budget.count} is unknown: raise the budget."
+        )
+    values = np.array([log.values[spec.name] for spec in schema.curves])[:, ends > 0]
+    ends = ends[ends > 0]
     if has_step_rows:
         return _expand_episodes(ends, values, budget.count)
     # A value holds for the rows since the previous point.

@@ -2,51 +2,57 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
+from pipeline.config.hydra.import_settings import ColumnNames
 from pipeline.core.budget import Unit
 from pipeline.core.csv_reading import read_csv_table
-from pipeline.core.csv_tables import CsvTable
+from pipeline.core.csv_tables import CsvTable, normalize_header
 from pipeline.core.errors import InputError
 from pipeline.core.protocols import Floats, Integers
+from pipeline.execution.external.columns import USUAL_NAMES, Columns, select_columns
 
-# The accepted names of a tidy table's columns, in order of precedence.
-_REPLICATE_NAMES = "replicate", "seed", "run"
-_STEP_NAMES = "step", "steps", "timestep", "timesteps", "episode", "episodes"
-_VALUE_NAMES = "value", "reward", "return"
-_SETTING_NAMES = "label", "setting", "algorithm", "agent"
-_HEADER_NAMES = "r", "l", "t", *_REPLICATE_NAMES, *_STEP_NAMES, *_VALUE_NAMES, *_SETTING_NAMES
+EVALUATION_WORD = re.compile(r"(?<![a-z])(eval(uation)?s?|test(ing)?|validation)(?![a-z])", re.I)
 _SUCCESS_VALUES = {"true": 1.0, "1": 1.0, "1.0": 1.0, "false": 0.0, "0": 0.0, "0.0": 0.0}
 _MAX_COUNT = 10**15
 
 
 @dataclass(frozen=True)
-class MonitorLog:
-    """One replicate's finished episodes. Each array is [episode]; `successes` is optional."""
+class Log:
+    """One replicate's points: a monitor file's finished episodes, or a table's rows.
+
+    Attributes:
+        positions: For each unit that the file counts, the ascending count [point].
+        unit: The file's own unit. None for a monitor file, which counts both alike.
+        values: [point] for each curve.
+        replicate: The text of the replicate column, if there is one.
+        constants: The columns without a role that have one value in all rows.
+        start_time: A monitor file's `t_start`, in seconds since the epoch.
+        times: [point], the seconds from `start_time` to the end of each episode.
+        worker_count: The monitor files that were merged into this log.
+    """
 
     name: str
-    returns: Floats
-    lengths: Integers
-    successes: Floats | None
-    env_id: str | None
-
-
-@dataclass(frozen=True)
-class TidyLog:
-    """One replicate's `values` [point] at ascending `steps`. `unit` is None if it is unknown."""
-
-    name: str
-    steps: Integers
-    values: Floats
-    setting: str | None
+    path: Path
+    positions: dict[Unit, Integers]
     unit: Unit | None
+    values: dict[str, Floats]
+    env: str | None
+    label: str | None
+    replicate: str | None
+    constants: dict[str, str]
+    start_time: float | None
+    times: Floats | None
+    worker_count: int = 1
 
-
-type Log = MonitorLog | TidyLog
+    @property
+    def is_monitor(self) -> bool:
+        return self.unit is None
 
 
 def list_files(paths: Sequence[str | Path]) -> list[Path]:
@@ -68,22 +74,53 @@ def list_files(paths: Sequence[str | Path]) -> list[Path]:
     return files
 
 
-def read_logs(path: Path, name: str | None = None) -> list[Log]:
+def read_logs(path: Path, names: ColumnNames, name: str | None = None) -> list[Log]:
     """Return the replicates of one file. `name` replaces `path` in error messages."""
-    table = read_csv_table(path, _HEADER_NAMES, name)
-    return_index, length_index = table.find_column("r"), table.find_column("l")
-    if return_index is None or length_index is None:
-        return list(_read_tidy_logs(table))
-    # The JSON header may have been split into cells and quoted again.
-    env_id = re.search(r'env_id"*:\s*"*([\w./-]+)', table.preamble)
-    log = MonitorLog(
-        table.name,
-        _parse_values(table, return_index),
-        _parse_counts(table, length_index, 1),
-        _parse_successes(table),
-        env_id[1] if env_id and env_id[1] not in ("null", "None") else None,
-    )
-    return [log]
+    expected_names = [*chain(*USUAL_NAMES.values()), *filter(None, (names.step, names.value))]
+    table = read_csv_table(path, expected_names, name)
+    # A monitor file's JSON header may have been split into cells and quoted again.
+    env_id = re.search(r'env_id"*:\s*"*(?!null\b|None\b)([\w./-]+)', table.preamble)
+    start_time = re.search(r't_start"*:\s*"*(\d+\.?\d*)', table.preamble)
+    columns = select_columns(table, names, is_one_run=bool(start_time))
+    values = {"reward": _parse_values(table, columns.value)}
+    if columns.success is not None:
+        values["success"] = _parse_successes(table, columns.success)
+    if columns.length is not None:
+        values["length"] = _parse_counts(table, columns.length, 1).astype(np.float64)
+    counts = {unit: _parse_counts(table, index, 0) for unit, index in columns.axes.items()}
+    times = None if columns.time is None else table.parse_numbers(columns.time)
+    logs = []
+    for (env, label, replicate), rows in _group_rows(table, columns).items():
+        _refuse_evaluation_rows(table, columns, rows)
+        if counts:
+            rows = _sort_rows(table, columns, rows, next(iter(counts.values())))
+            # A second axis that does not ascend holds something else, such as episode lengths.
+            positions = {u: c[rows] for u, c in counts.items() if (np.diff(c[rows]) > 0).all()}
+        else:
+            _refuse_restarted_clock(table, columns, rows, times)
+            steps = values["length"][rows].astype(np.int64).cumsum()
+            positions = {"steps": steps, "episodes": np.arange(1, len(rows) + 1)}
+        parts = table.name, env, label, replicate and f"replicate {replicate}"
+        logs.append(
+            Log(
+                name=", ".join(filter(None, parts)),
+                path=path,
+                positions=positions,
+                unit=next(iter(counts), None),
+                values={curve: column[rows] for curve, column in values.items()},
+                env=env or (env_id[1] if env_id else None),
+                label=label or None,
+                replicate=replicate or None,
+                constants={
+                    table.columns[index]: table.cells[index].get_text(rows[0])
+                    for index in columns.unknown
+                    if not np.ptp(table.cells[index].codes[rows])
+                },
+                start_time=float(start_time[1]) if start_time else None,
+                times=None if times is None else times[rows],
+            )
+        )
+    return logs
 
 
 def _parse_values(table: CsvTable, index: int) -> Floats:
@@ -100,18 +137,12 @@ def _parse_counts(table: CsvTable, index: int, minimum: int) -> Integers:
     return values.astype(np.int64)
 
 
-def _parse_successes(table: CsvTable) -> Floats | None:
-    if (index := table.find_column("is_success")) is None:
-        return None
+def _parse_successes(table: CsvTable, index: int) -> Floats:
     texts = [text.casefold().replace(",", ".") for text in table.get_texts(index)]
     for row_index, text in enumerate(texts):
         if text not in _SUCCESS_VALUES:
             raise table.create_error(row_index, index, "is not True, False, 1 or 0")
     return np.array([_SUCCESS_VALUES[text] for text in texts])
-
-
-def _find_first_column(table: CsvTable, names: Collection[str]) -> int | None:
-    return next((index for index in map(table.find_column, names) if index is not None), None)
 
 
 def _parse_keys(table: CsvTable, index: int | None) -> list[str]:
@@ -123,31 +154,74 @@ def _parse_keys(table: CsvTable, index: int | None) -> list[str]:
     return texts
 
 
-def _read_tidy_logs(table: CsvTable) -> list[TidyLog]:
-    step_index = _find_first_column(table, _STEP_NAMES)
-    value_index = _find_first_column(table, _VALUE_NAMES)
-    if step_index is None or value_index is None:
-        raise InputError(
-            f"{table.name} needs the columns replicate, step and value, or the columns r and l of"
-            f" a monitor file. It has: {', '.join(table.columns)[:200]}."
-        )
-    steps, values = _parse_counts(table, step_index, 0), _parse_values(table, value_index)
-    unit: Unit | None = "episodes" if "episode" in table.columns[step_index].casefold() else None
-    settings = _parse_keys(table, _find_first_column(table, _SETTING_NAMES))
-    replicates = _parse_keys(table, _find_first_column(table, _REPLICATE_NAMES))
-    groups: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for row_index, (setting, replicate) in enumerate(zip(settings, replicates, strict=True)):
-        groups[setting][replicate].append(row_index)
-    logs = []
-    for setting, by_replicate in groups.items():
+def _group_rows(table: CsvTable, columns: Columns) -> dict[tuple[str, str, str], Integers]:
+    """Return the rows of each environment, label and replicate."""
+    labels = _parse_keys(table, None)
+    for index in columns.labels:
+        # A bare number would not say which option it sets.
+        prefix = f"{table.columns[index]}="
+        prefix *= normalize_header(table.columns[index]) not in USUAL_NAMES["label"]
+        texts = zip(labels, _parse_keys(table, index), strict=True)
+        labels = [f"{label} {prefix}{text}".lstrip() for label, text in texts]
+    keys = _parse_keys(table, columns.env), labels, _parse_keys(table, columns.replicate)
+    groups: dict[tuple[str, str], dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for row_index, (env, label, replicate) in enumerate(zip(*keys, strict=True)):
+        groups[env, label][replicate].append(row_index)
+    return {
+        (env, label, replicate): np.array(by_replicate[replicate])
+        for (env, label), by_replicate in groups.items()
         # Shorter keys come first, which orders whole numbers by value.
-        for replicate in sorted(by_replicate, key=lambda key: (len(key), key)):
-            rows = np.array(by_replicate[replicate])
-            rows = rows[np.argsort(steps[rows], kind="stable")]
-            for row_index in rows[1:][np.diff(steps[rows]) == 0]:
-                reason = "is repeated: tell the rows apart with a column replicate or label"
-                raise table.create_error(int(row_index), step_index, reason)
-            parts = table.name, setting, replicate and f"replicate {replicate}"
-            name = ", ".join(filter(None, parts))
-            logs.append(TidyLog(name, steps[rows], values[rows], setting or None, unit))
-    return logs
+        for replicate in sorted(by_replicate, key=lambda key: (len(key), key))
+    }
+
+
+def _sort_rows(table: CsvTable, columns: Columns, rows: Integers, counts: Integers) -> Integers:
+    """Return one replicate's `rows` by ascending `counts`, if they are certainly one series."""
+    axis = next(iter(columns.axes.values()))
+    sorted_rows = rows[np.argsort(counts[rows], kind="stable")]
+    gaps = np.diff(counts[sorted_rows])
+    unknown = ", ".join(table.columns[index] for index in columns.unknown)[:200]
+    remedy = "name the column that tells runs apart with columns.replicate or columns.label"
+    remedy += f" (unused columns: {unknown})" if unknown else ", after adding one"
+    if len(set(columns.axes.values())) > 1:
+        remedy += ", or choose another axis with columns.step"
+    for row_index in sorted_rows[1:][gaps == 0]:
+        raise table.create_error(int(row_index), axis, f"is repeated: {remedy}")
+    # Irregular counts in another order may be several runs, and `steps` may be episode lengths.
+    is_one_series = len(set(gaps)) <= 1 or (columns.replicate is not None and not unknown)
+    if not is_one_series or normalize_header(table.columns[axis]) == "steps":
+        for row_index in rows[1:][np.diff(counts[rows]) < 0]:
+            reason = (
+                "is lower than in the row before. If the column holds episode lengths, add a column"
+                f" episode. Otherwise sort the rows of one run, or {remedy}"
+            )
+            raise table.create_error(int(row_index), axis, reason)
+    return sorted_rows
+
+
+def _refuse_evaluation_rows(table: CsvTable, columns: Columns, rows: Integers) -> None:
+    for index in columns.unknown:
+        codes, texts = table.cells[index]
+        own_codes = np.unique(codes[rows]).tolist()
+        for code in own_codes if len(own_codes) > 1 else ():
+            if EVALUATION_WORD.fullmatch(texts[code]):
+                name = table.columns[index]
+                reason = (
+                    f"seems to mark evaluation among training rows: set columns.label={name} to"
+                    f" separate them, or columns.ignore={name}"
+                )
+                raise table.create_text_error(texts[code], index, reason)
+
+
+def _refuse_restarted_clock(
+    table: CsvTable, columns: Columns, rows: Integers, times: Floats | None
+) -> None:
+    if times is None or columns.time is None:
+        return
+    # A correction of the system clock moves it back by far less than half.
+    for row_index in rows[1:][times[rows[1:]] < times[rows[:-1]] / 2]:
+        reason = (
+            "is earlier than in the row before, as if another run followed: give each run its own"
+            " file, or set columns.ignore=t if one run was continued"
+        )
+        raise table.create_error(int(row_index), columns.time, reason)

@@ -1,0 +1,108 @@
+"""Turns another program's files into the aggregated results of each setting."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pipeline.config import targets
+from pipeline.config.checks import select_window
+from pipeline.config.components import attribute_errors
+from pipeline.config.hydra.import_settings import (
+    ImportSettings,
+    read_import_settings,
+    read_log_settings,
+)
+from pipeline.config.hydra.planning import Planner
+from pipeline.config.settings import JOB_SETTINGS
+from pipeline.core.budget import Budget
+from pipeline.core.errors import InputError, format_suggestion
+from pipeline.core.options import call_constructor, parse_value
+from pipeline.execution.external import curves
+from pipeline.execution.external.budgets import fit_logs, renumber_rows, select_budget
+from pipeline.execution.external.logs import Log, read_logs
+from pipeline.execution.external.replicates import group_environments, group_replicates
+from pipeline.stages.aggregate import Aggregate
+from pipeline.stages.aggregate.external import aggregate_curves
+
+
+@dataclass(frozen=True)
+class ImportedSetting:
+    """`source` is the kind of its files: monitor or table."""
+
+    config: dict[str, Any]
+    totals: Aggregate
+    budget: Budget
+    source: str
+    options: ImportSettings
+
+
+def read_settings(files: Mapping[str, Path], planner: Planner) -> list[ImportedSetting]:
+    """Return a setting for each environment and label in `files`, given by their names."""
+    log_settings = read_log_settings(planner)
+    columns, env_count = log_settings.columns, log_settings.env_count
+    logs = [log for name, path in files.items() for log in read_logs(path, columns, name)]
+    return [
+        setting
+        for env, env_logs in group_environments(logs).items()
+        for setting in _aggregate_settings(env_logs, read_import_settings(planner, env), env_count)
+    ]
+
+
+def _aggregate_settings(
+    logs: Sequence[Log], options: ImportSettings, env_count: int | None
+) -> list[ImportedSetting]:
+    """Return a setting for each label among the `logs` of one environment."""
+    groups = group_replicates(renumber_rows(logs, options.row_count), options.label, env_count)
+    budget = select_budget([log for group in groups.values() for log in group], options)
+    get_time_limit = cache(lambda: _get_time_limit(options))
+    return [
+        _aggregate_setting(
+            label, fit_logs(group, budget, env_count, get_time_limit), budget, options
+        )
+        for label, group in groups.items()
+    ]
+
+
+def _get_time_limit(options: ImportSettings) -> int:
+    """Return 0 if it is unknown."""
+    if not (env := options.env):
+        return 0
+    if env.name == "gym":  # it need not be installed
+        return int(env.options["max_episode_steps"] or 0)
+    with attribute_errors("env", env.name):
+        instance = call_constructor(targets.load_target("env", env.target), **env.options)
+        with contextlib.closing(instance):
+            return int(instance.max_episode_steps)
+
+
+def _aggregate_setting(
+    label: str, logs: Sequence[Log], budget: Budget, options: ImportSettings
+) -> ImportedSetting:
+    constructor = options.env and targets.load_target("env", options.env.target)
+    is_bandit = getattr(constructor, "is_bandit", False) is True
+    has_step_rows = curves.has_step_rows(logs, budget, is_bandit)
+    schema = curves.declare_schema(logs, has_step_rows)
+    objective, scalars = options.objective or "final_reward", [s.name for s in schema.scalars]
+    if objective not in scalars:
+        suggestion = format_suggestion(objective, scalars)
+        raise InputError(f"objective={objective!r} is not known. {suggestion}")
+    config = {
+        "env": options.env.as_dict() if options.env else {"name": options.env_name},
+        budget.unit: budget.count,
+        "replicates": len(logs),
+        "window": options.window or select_window(budget, is_bandit),
+        "objective": objective,
+        "label": parse_value("label", JOB_SETTINGS["label"], label),
+    }
+    totals = aggregate_curves(
+        lambda index: curves.create_curves(logs[index], budget, schema, has_step_rows),
+        len(logs),
+        budget.count,
+        schema,
+    )
+    return ImportedSetting(
+        config, totals, budget, "monitor" if logs[0].is_monitor else "table", options
+    )

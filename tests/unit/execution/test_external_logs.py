@@ -1,0 +1,313 @@
+"""An import gives the right settings and replicates, or a refusal that names the remedy."""
+
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pipeline.config.hydra.planning import Planner
+from pipeline.config.hydra.sources import initialize_hydra
+from pipeline.core.errors import InputError
+from pipeline.execution.external.logs import list_files
+from pipeline.execution.external.settings import read_settings
+from tests.step_budget_rule import compute_expected_scores
+
+START_TIME = 1_700_000_000
+EPISODE_LENGTHS = "episode,steps,reward 1,90,0 2,70,2 3,50,4 4,30,6 5,10,8"
+TIMESTEPS = "timestep,reward 1000,-900 2000,-600 3000,-300"
+TWO_METHODS = (
+    "seed,step,reward,method 0,1,0,dqn 0,2,0,dqn 1,1,2,dqn 1,2,2,dqn"
+    " 2,1,100,ppo 2,2,100,ppo 3,1,102,ppo 3,2,102,ppo"
+)
+TWO_VARIANTS = TWO_METHODS.replace("method", "variant")
+
+
+def write_file(path, text):
+    Path("logs", path).parent.mkdir(parents=True, exist_ok=True)
+    Path("logs", path).write_text(text)
+
+
+def write_monitor(path, rows, start=0.0, env_id="CartPole-v1"):
+    """`rows` are (r, l, t), and `start` is in seconds after START_TIME."""
+    header = f'#{{"t_start": {START_TIME + start}, "env_id": "{env_id}"}}\nr,l,t\n'
+    write_file(path, header + "".join(",".join(map(str, row)) + "\n" for row in rows))
+
+
+def read_paths(overrides="", paths=("logs",)):
+    files = {path.as_posix(): path for path in list_files(paths)}
+    with initialize_hydra([]) as loader:
+        return read_settings(files, Planner(loader, shlex.split(overrides)))
+
+
+def read_tables(texts, overrides=""):
+    """In `texts`, a space separates rows and a bar separates files."""
+    for index, text in enumerate(texts.split("|")):
+        write_file(f"{index}.csv", text.replace(" ", "\n"))
+    return read_paths(overrides, sorted(Path("logs").iterdir()))
+
+
+def describe_settings(settings):
+    return [
+        (s.config["label"], s.config["replicates"], *s.budget, s.totals.scalars["mean_reward"])
+        for s in settings
+    ]
+
+
+@pytest.mark.parametrize(
+    ("texts", "overrides", "expected"),
+    [
+        (EPISODE_LENGTHS, "", [("imported", 1, "episodes", 5, 4)]),
+        (EPISODE_LENGTHS, "env=cartpole", [("imported", 1, "episodes", 5, 4)]),
+        ("episode,steps,reward 1,10,0 2,30,2", "", [("imported", 1, "episodes", 2, 1)]),
+        ("episode,step,reward 1,10,0 2,50,5", "steps=50", [("imported", 1, "steps", 50, 4)]),
+        (
+            "episode,steps,reward 1,10,0 2,50,5",
+            "columns.step=steps",
+            [("imported", 1, "steps", 50, 4)],
+        ),
+        (TIMESTEPS, "env=gym env.id=Pendulum-v1", [("imported", 1, "steps", 3000, -630)]),
+        ("step,value 5,1 10,3", "env=frozenlake", [("imported", 1, "steps", 10, 2)]),
+        ("step,value 1,1 2,3", "episodes=2", [("imported", 1, "episodes", 2, 2)]),
+        (TWO_METHODS, "", [("dqn", 2, "steps", 2, 1), ("ppo", 2, "steps", 2, 101)]),
+        (
+            TWO_VARIANTS,
+            "columns.label=variant",
+            [("variant=dqn", 2, "steps", 2, 1), ("variant=ppo", 2, "steps", 2, 101)],
+        ),
+        (TWO_VARIANTS, "columns.ignore=variant", [("imported", 4, "steps", 2, 51)]),
+        (
+            "agent,lr,step,value a,1,1,5 a,2,1,7",
+            "columns.label=[agent,lr]",
+            [("a lr=1", 1, "steps", 1, 5), ("a lr=2", 1, "steps", 1, 7)],
+        ),
+        (
+            "agent,setting,step,value a,x,1,5 b,x,1,7",
+            "",
+            [("x a", 1, "steps", 1, 5), ("x b", 1, "steps", 1, 7)],
+        ),
+        ("step,reward,return 1,1,7", "columns.value=return", [("imported", 1, "steps", 1, 7)]),
+        ("seed,run,step,value 0,a,1,1 1,b,1,3", "", [("imported", 2, "steps", 1, 2)]),
+        (
+            "n,x,a/b 0,1,1 1,1,3",
+            "columns.replicate=n columns.step=x columns.value=a/b",
+            [("imported", 2, "steps", 1, 2)],
+        ),
+        ("seed,step,value 0,1,1|seed,step,value 1,1,3", "", [("imported", 2, "steps", 1, 2)]),
+        ("seed,r,l 0,1,2 1,3,2", "", [("imported", 2, "steps", 2, 2)]),
+        ("step,value,loss 2,3,0.1 1,1,0.2", "", [("imported", 1, "steps", 2, 2)]),
+    ],
+)
+def test_a_table_gives_its_own_settings_and_unit(texts, overrides, expected):
+    assert describe_settings(read_tables(texts, overrides)) == expected
+
+
+def test_episode_lengths_do_not_reorder_episodes():
+    assert read_tables(EPISODE_LENGTHS)[0].totals.scalars["final_reward"] == 8
+
+
+@pytest.mark.parametrize(
+    ("texts", "overrides", "message"),
+    [
+        (EPISODE_LENGTHS, "steps=90", "counts episodes, so set episodes.*columns.step"),
+        (TIMESTEPS, "episodes=3000", "counts steps, so set steps"),
+        ("steps,reward 90,0 70,2 50,4", "", "add a column episode"),
+        ("step,reward 3,0 9,2 4,4 11,1", "", "line 4.* lower than.*columns.replicate"),
+        ("episode,step,reward 1,1,0 1,2,1", "", "repeated.*columns.step"),
+        ("step,reward,return 1,1,7", "", "reward and return.*columns.value=reward"),
+        ("step,timestep,reward 1,10,7", "", "step and timestep.*columns.step=step"),
+        ("seed,run,step,value 0,a,1,1 0,b,1,3", "", "seed and run.*columns.replicate=seed"),
+        (TWO_VARIANTS, "", "columns.label=variant.*columns.ignore=variant"),
+        ("step,value,lr 1,1,0.1|step,value,lr 1,3,0.2", "", "columns.label=lr"),
+        ("step,value,trial 1,1,0 1,3,1", "", r"columns.replicate.*\(unused columns: trial\)"),
+        ("step,value,phase 1,1,train 2,3,eval", "", "line 3.*columns.label=phase"),
+        ("seed,step,value 0,1,1|seed,step,value 0,1,3", "", "same seed.*label=NAME"),
+        ("step,value 1,1|episode,value 1,1", "", "import them separately"),
+        ("step,value 1,1|step,value 1,1 2,1 3,1", "", "less than half.*steps=1"),
+        ("step,value 40,1 80,1", "steps=100", "has only 80 steps"),
+        ("x,y 1,1", "", "columns.step=NAME"),
+        (TIMESTEPS, "columns.value=rewad", "Did you mean reward"),
+        (TIMESTEPS, "columns.steps=timestep", "columns.step"),
+        (TIMESTEPS, "columns.label=a,b", r"\[a,b\]"),
+        (TIMESTEPS, "num_envs=4", "applies to monitor files"),
+        ("env,step,value Acrobot-v1,1,1", "env=cartpole", "name the environment Acrobot-v1"),
+    ],
+)
+def test_an_ambiguous_table_is_refused_with_a_remedy(texts, overrides, message):
+    with pytest.raises(InputError, match=message):
+        read_tables(texts, overrides)
+
+
+def test_each_environment_of_a_table_has_its_own_budget():
+    text = "task,step,value Acrobot-v1,1,1 cartpole,9,2 this:Maze-v0,5,3"
+    settings = read_tables(text, "columns.env=task")
+    assert [
+        (s.config["env"]["name"], s.config["env"].get("id"), s.budget.count) for s in settings
+    ] == [
+        ("gym", "Acrobot-v1", 1),
+        ("cartpole", None, 9),
+        ("this:Maze-v0", None, 5),
+    ]
+
+
+@pytest.mark.parametrize(
+    "overrides", ["", "~env", "env=gym", "env=gym env.id=Warehouse-v0", "steps=20"]
+)
+def test_the_environment_need_not_be_installed(overrides):
+    write_monitor("monitor.csv", [(1, 10, 0.1), (3, 10, 0.2)], env_id="Warehouse-v0")
+    (setting,) = read_paths(overrides)
+    assert setting.totals.scalars["mean_reward"] == 2
+    assert setting.config["env"]["id"] == "Warehouse-v0"
+
+
+@pytest.mark.parametrize(
+    ("env_id", "overrides"),
+    [
+        ("Warehouse-v0", "env=cartpole"),
+        ("Warehouse-v0", "env=maze"),
+        ("CartPole-v0", "env=gym env.id=CartPole-v1"),
+        ("FrozenLake8x8-v1", "env=frozenlake"),
+    ],
+)
+def test_an_override_cannot_contradict_the_file_s_environment(env_id, overrides):
+    write_monitor("monitor.csv", [(1, 10, 0.1)], env_id=env_id)
+    with pytest.raises(InputError, match=f"name the environment {env_id}.*remove that override"):
+        read_paths(overrides)
+
+
+@pytest.mark.parametrize(
+    ("env_id", "overrides"),
+    [
+        ("Taxi-v4", "env=taxi"),
+        ("FrozenLake8x8-v1", "env=frozenlake env.map=8x8"),
+        ("None", "env=maze"),
+    ],
+)
+def test_an_override_may_select_the_built_in_version(env_id, overrides):
+    write_monitor("monitor.csv", [(1, 10, 0.1)], env_id=env_id)
+    assert f"env={read_paths(overrides)[0].config['env']['name']}" in overrides
+
+
+def write_workers(starts, directory="."):
+    for rank, start in enumerate(starts):
+        rows = [(10 + rank, 10 + rank, 1), (20 + rank, 20 + rank, 2)]
+        write_monitor(f"{directory}/{rank}.monitor.csv", rows, start)
+
+
+@pytest.mark.parametrize(
+    ("starts", "overrides", "replicate_count"),
+    [
+        ([0, 0.001, 0.002], "", 1),
+        ([0, 0.001, 0.002], "num_envs=1", 3),
+        ([0, 60, 120], "", 3),
+        ([0, 0.001, 60, 60.001], "", 2),
+        ([0, 0.3, 0.6], "num_envs=3", 1),
+    ],
+)
+def test_workers_are_one_replicate(starts, overrides, replicate_count):
+    write_workers(starts)
+    assert read_paths(overrides)[0].config["replicates"] == replicate_count
+
+
+def test_workers_share_one_step_count():
+    write_workers([0, 0.001, 0.002])
+    assert read_paths("episodes=6")[0].totals.curves["reward"].mean.tolist() == [
+        10,
+        11,
+        12,
+        20,
+        21,
+        22,
+    ]
+    # Worker 0 ends its episodes at its own steps 10 and 30, when the run has taken 28 and 88.
+    episodes = [(28, 10), (4, 11), (4, 12), (52, 20), (7, 21), (7, 22)]
+    scalars = read_paths("steps=102")[0].totals.scalars
+    expected = compute_expected_scores(episodes, None, 102)
+    assert [scalars["mean_reward"], scalars["final_reward"]] == pytest.approx(expected)
+
+
+def test_each_directory_of_workers_is_a_replicate():
+    write_workers([0, 0.001], "run_1")
+    write_workers([0.002, 0.003], "run_2")
+    assert read_paths()[0].config["replicates"] == 2
+
+
+@pytest.mark.parametrize(
+    ("starts", "overrides", "message"),
+    [
+        ([0, 0.3, 0.6], "", "num_envs=3 for workers, or num_envs=1"),
+        ([0, 0.001], "num_envs=3", "but 2 files"),
+    ],
+)
+def test_uncertain_workers_are_refused(starts, overrides, message):
+    write_workers(starts)
+    with pytest.raises(InputError, match=message):
+        read_paths(overrides)
+
+
+@pytest.mark.parametrize(
+    ("paths", "message"),
+    [
+        ("train/monitor.csv eval/monitor.csv", "eval/monitor.csv is named like an evaluation log"),
+        ("0.monitor.csv eval.monitor.csv", "is named like an evaluation log"),
+        ("ppo_seed1.monitor.csv dqn_seed1.monitor.csv", "same seed"),
+        ("ppo/1/monitor.csv dqn/2/monitor.csv", "may be different settings"),
+        ("lr1/a.monitor.csv lr1/b.monitor.csv lr2/a.monitor.csv", "may be different settings"),
+    ],
+)
+def test_files_that_may_not_be_replicates_are_refused(paths, message):
+    for index, path in enumerate(paths.split()):
+        write_monitor(path, [(index, 10, 1)], 60 * index)
+    with pytest.raises(InputError, match=message):
+        read_paths()
+
+
+def test_a_copy_is_no_replicate():
+    for name in "a", "b":
+        write_monitor(f"{name}.monitor.csv", [(1, 10, 1)])
+    with pytest.raises(InputError, match="is a copy of"):
+        read_paths()
+
+
+def test_runs_that_were_appended_to_one_file_are_refused():
+    write_monitor("monitor.csv", [(1, 10, 1), (1, 10, 9), (4, 10, 1)])
+    with pytest.raises(InputError, match=r"line 5.*columns\.ignore=t"):
+        read_paths()
+    assert read_paths("episodes=3 columns.ignore=t")[0].totals.scalars["mean_reward"] == 2
+
+
+def write_vec_monitor(env_count, step_count, seed):
+    """Write episodes that grow longer, and return their true (steps since the last, return)."""
+    rng, episodes = np.random.default_rng(seed), []
+    for _ in range(env_count):
+        end = 0
+        while (
+            end := end + (length := min(int(rng.integers(10, 40) * (1 + end / 40)), 500))
+        ) <= step_count // env_count:
+            episodes.append((end, length))
+    ends, lengths = np.array(sorted(episodes)).T
+    write_monitor("monitor.csv", zip(lengths, lengths, ends / 1000, strict=True))
+    return list(zip(np.diff(ends * env_count, prepend=0).tolist(), lengths.tolist(), strict=True))
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("overrides", ["steps=20000", "steps=20000 num_envs=8"])
+def test_each_environment_of_a_vec_monitor_leaves_an_unfinished_episode(seed, overrides):
+    episodes = write_vec_monitor(8, 20_000, seed)
+    assert sum(length for _, length in episodes) < 19_500
+    scalars = read_paths(overrides)[0].totals.scalars
+    expected = compute_expected_scores(episodes, 500, 20_000)
+    assert [scalars["mean_reward"], scalars["final_reward"]] == pytest.approx(expected, rel=0.1)
+
+
+@pytest.mark.parametrize(("env_count", "step_count"), [(1, 18_500), (8, 14_000)])
+def test_a_run_that_stopped_early_is_refused(env_count, step_count):
+    write_vec_monitor(env_count, step_count, 0)
+    with pytest.raises(InputError, match=r"has only .* steps.*num_envs"):
+        read_paths("steps=20000")
+
+
+def test_a_log_without_an_episode_in_the_last_tenth_has_no_final_score():
+    write_monitor("monitor.csv", [(1, 100, time) for time in range(1, 9)])
+    with pytest.raises(InputError, match="has only 800 steps"):
+        read_paths("steps=1000")
