@@ -5,8 +5,10 @@ import io
 import os
 import signal
 import sys
+import traceback
 
 from pipeline.cli.dispatch import run_command_line
+from pipeline.core.secrets import redact_secrets
 
 
 def main() -> int:
@@ -32,6 +34,9 @@ def main() -> int:
         delete_snapshots()
         # A normal exit would wait for a thread that is compiling.
         os._exit(128 + next(iter(interrupt.args), signal.SIGINT))
+    except Exception:
+        print(redact_secrets(traceback.format_exc()), end="", file=sys.stderr)
+        return 1
     gc.freeze()  # skips the interpreter's final collection
     return exit_status
 

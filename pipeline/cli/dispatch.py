@@ -15,6 +15,7 @@ from pipeline.cli.arguments import EXAMPLES
 from pipeline.config.spacing import check_spacing
 from pipeline.core.errors import InputError, TestbedError
 from pipeline.core.secrets import redact_arguments, redact_secrets
+from pipeline.core.words import split_words
 
 # Each has a module NAME_command.py with SUMMARY, EXAMPLE, add_arguments(parser) and
 # execute_command(arguments, store_executor) -> exit status. `--help` imports them all, so they
@@ -83,7 +84,7 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     """
     redact_arguments(words)  # registers the secrets before any error can quote them
     unpacker = _Parser("testbed run", add_help=False, allow_abbrev=False)
-    unpacker.add_argument("--overrides", type=shlex.split, default=[])
+    unpacker.add_argument("--overrides", type=split_words, default=[])
     packed, words = unpacker.parse_known_args(words)
     words = [*words, *packed.overrides]
     command_line = shlex.join(["testbed", *redact_arguments(words)])

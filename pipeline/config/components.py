@@ -1,5 +1,6 @@
 """Validates the `env`, `agent` or `features` section of a config against its constructor."""
 
+import traceback
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -19,6 +20,9 @@ from pipeline.core.options import (
     parse_options,
     parse_value,
 )
+from pipeline.core.secret_options import has_references, reveal_values
+from pipeline.core.secret_validation import has_secret_type
+from pipeline.core.secrets import record_secret_key, redact_secrets
 
 
 @cache
@@ -74,7 +78,7 @@ def parse_component(
     `overridden` holds the options named in overrides. It is None for a stored config, in which
     no option counts as set.
     """
-    options = dict(parse_value(group, dict[str, Any], section))
+    options = dict(section if isinstance(section, dict) else parse_value(group, dict, section))
     constructor = load_constructor(group, options)
     name = parse_value(f"{group}.name", str, options.pop("name", None) or group)
     target = options.pop("_target_")
@@ -96,7 +100,8 @@ def parse_component(
                 raise InputError(f"{error}{_format_option_owners(group, unknown)}") from None
             raise
         if hasattr(constructor, "resolve_options"):
-            options = constructor.resolve_options(options, explicit)
+            concealed = {key: value for key, value in options.items() if has_references(value)}
+            options = constructor.resolve_options(reveal_values(options), explicit) | concealed
     return Component(name, target, options | attributes), explicit
 
 
@@ -110,10 +115,30 @@ def _format_option_owners(group: str, options: set[str]) -> str:
 @contextmanager
 def attribute_errors(group: str, name: str) -> Iterator[None]:
     """Report an exception from a constructor as bad input that names the component."""
+    with redact_errors():
+        try:
+            yield
+        except TestbedError:
+            raise
+        except Exception as error:
+            cause = targets.describe_exception(error)
+            raise InputError(f"{group}={name} cannot be built: {cause}") from error
+
+
+@contextmanager
+def redact_errors() -> Iterator[None]:
+    """Keep secrets out of an expected error and its causes, which Python's users see in full."""
     try:
         yield
-    except TestbedError:
-        raise
-    except Exception as error:
-        cause = targets.describe_exception(error)
-        raise InputError(f"{group}={name} cannot be built: {cause}") from error
+    except TestbedError as error:
+        report = "".join(traceback.format_exception(error))
+        if redact_secrets(report) == report:
+            raise
+        raise type(error)(redact_secrets(str(error))) from None
+
+
+def record_secret_options(group: str, section: Mapping[str, Any]) -> None:
+    """Record the options that are typed as secrets, for commands that validate no value."""
+    for option, adapter in get_option_adapters(load_constructor(group, section)).items():
+        if has_secret_type(adapter):
+            record_secret_key(f"{group}.{option}")

@@ -7,6 +7,7 @@ from typing import Any
 
 from pipeline.config.targets import is_builtin
 from pipeline.core.input_files import is_file_reference
+from pipeline.core.secret_options import is_reference
 
 Flat = dict[str, Any]
 
@@ -62,6 +63,8 @@ def format_value(value: Any) -> str:
 def _format_short_value(value: Any) -> str:
     if is_file_reference(value):
         return str(value["path"])
+    if is_reference(value):
+        return f"{value['reference']}#{value['fingerprint'][:4]}"
     if isinstance(value, Mapping) and value.keys() >= {"decay", "start", "end", "over"}:
         start, end, over = (_format_short_value(value[key]) for key in ("start", "end", "over"))
         unit = "" if value.get("unit", "episodes") == "episodes" else f" {value['unit']}"

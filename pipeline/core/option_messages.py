@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from pipeline.core.errors import format_suggestion
+from pipeline.core.secrets import redact_secrets
 
 type Schema = dict[str, Any]
 
@@ -39,7 +40,7 @@ def format_refusal(key: str, value: object, allowed: str) -> str:
 
 
 def _format_input(value: object) -> str:
-    return "null" if value is None else repr(value)[:200]
+    return "null" if value is None else redact_secrets(repr(value))[:200]
 
 
 def format_unknown_key(prefix: str, key: object, known: Iterable[str]) -> str:

@@ -18,6 +18,9 @@ from pipeline.core.option_messages import (
     format_unknown_key,
     format_validation_error,
 )
+from pipeline.core.secret_options import format_references, record_values, reveal_values
+from pipeline.core.secret_validation import conceal_values, has_secret_type, mask_values
+from pipeline.core.secrets import redact_secrets
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -55,13 +58,24 @@ def parse_value(key: str, annotation: Any, value: Any) -> Any:
     if isinstance(annotation, dict):
         return parse_mapping(f"{key}.", value, annotation)
     adapter = annotation if isinstance(annotation, TypeAdapter) else get_adapter(annotation)
+    stored, value_text = value, repr(value)
+    is_referenced = "'fingerprint'" in value_text  # much faster than a search
+    value = reveal_values(stored) if is_referenced else stored
     try:
         validated = adapter.validate_python(value, extra="forbid")
     except ValidationError as error:
-        raise InputError(format_validation_error(key, value, adapter, error)) from None
+        record_values(stored)
+        shown = format_references(stored)
+        shown = mask_values(shown) if has_secret_type(adapter) and not is_referenced else shown
+        message = format_validation_error(key, shown, adapter, error)
+        raise InputError(redact_secrets(message)) from None
+    validated_text = repr(validated)
+    may_be_secret = is_referenced or (value_text != validated_text and has_secret_type(adapter))
+    if may_be_secret and (concealed := conceal_values(key, stored, adapter, validated)):
+        return concealed
     # JSON mode would turn integer keys into text, and infinity into null.
     dumped = value
-    if repr(value) != repr(validated):
+    if repr(value) != validated_text:
         dumped = adapter.dump_python(validated, mode="json", warnings=False)
         _refuse_lossy_conversion(key, value, dumped)
     # 1e4, 10000.0 and 10000 are one setting, unless the constructor could tell them apart.
@@ -69,7 +83,7 @@ def parse_value(key: str, annotation: Any, value: Any) -> Any:
     if repr(canonical) == repr(dumped):
         return dumped
     with suppress(ValidationError):
-        if repr(adapter.validate_python(canonical)) == repr(validated):
+        if repr(adapter.validate_python(canonical)) == validated_text:
             return canonical
     return dumped
 
@@ -160,7 +174,8 @@ def parse_options(
     for name in list(adapters):
         default = get_option_parameters(target)[name].default
         is_finite = isinstance(default, float) and math.isfinite(default)
-        if is_finite or isinstance(default, int | str | None):
+        is_secret = isinstance(default, str) and has_secret_type(adapters[name])
+        if is_finite or (isinstance(default, int | str | None) and not is_secret):
             defaults[name] = default
         elif default is not inspect.Parameter.empty and name not in values:
             del adapters[name]
@@ -174,7 +189,8 @@ def call_constructor(target: Callable[..., Any], /, *args: Any, **values: Any) -
     """
     for name, adapter in get_option_adapters(target).items():
         if name in values:
-            values[name] = adapter.validate_python(values[name])
+            record_values(values[name])
+            values[name] = adapter.validate_python(reveal_values(values[name]))
     name = "evaluation_episodes"  # an attribute of every environment, which few constructors take
     count = values.pop(name, None) if name not in get_option_parameters(target) else None
     instance = target(*args, **values)

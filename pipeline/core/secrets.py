@@ -5,12 +5,15 @@ parts that were parsed and are known to be safe. The other parts are recorded, s
 `redact_secrets` can erase them from messages that libraries compose.
 """
 
+import json
 import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, quote_plus, unquote
+
+from pipeline.core.words import split_words
 
 REDACTED = "***"
 PASSWORD_VARIABLE = "TESTBED_TRACKING_PASSWORD"
@@ -31,7 +34,34 @@ _URI_KEY = re.compile(r"(?:^|\.)(?:ur[il]|sweeper\.storage)$")
 _NESTED_SECRET_KEY = re.compile(r"\b(?:uri|env_set|env_vars|setup|storage|\w*password)\b")
 _MIN_SECRET_LENGTH = 4  # erasing a shorter value would garble unrelated text
 
+_MIN_DISTINCT_LENGTH = 8  # from here on, a value is erased inside longer words too
+
 _secret_values: set[str] = set()
+_option_values: dict[str, str] = {}  # each with its replacement
+_secret_keys: set[str] = set()
+
+
+def record_option_value(value: str, replacement: str) -> None:
+    """Make `redact_secrets` replace an option's value, also in the spellings that messages use."""
+    spellings = {value, value.strip(), repr(value)[1:-1], json.dumps(value)[1:-1]}
+    data = value.encode(errors="surrogateescape")
+    for text in spellings | {quote(data), quote(data, safe=""), quote_plus(data)}:
+        if len(text) >= _MIN_SECRET_LENGTH:
+            _option_values[text] = replacement
+
+
+def record_secret_key(key: str) -> None:
+    """Make the `redact_` functions hide any value that is written for the dotted `key`."""
+    _secret_keys.add(key)
+
+
+def is_secret_key(key: str) -> bool:
+    """Whether `key` is an option that is typed as a secret, or lies inside one."""
+    return any(f"{key}.".startswith((f"{own}.", f"{own}[")) for own in _secret_keys)
+
+
+def _is_reference(value: object) -> bool:
+    return bool(re.fullmatch(r"\$\{(oc\.env:)?[\w.]+\}", str(value)))
 
 
 def _record_secret(value: str, min_length: int = _MIN_SECRET_LENGTH) -> str:
@@ -89,7 +119,26 @@ def _redact_query(query: str) -> str:
 
 
 def redact_secrets(text: str) -> str:
-    """Return free text without recorded secrets and without credentials in URIs."""
+    """Return a message without credentials, and without the values of secret options."""
+    patterns = [
+        re.escape(value)
+        if len(value) >= _MIN_DISTINCT_LENGTH
+        else rf"(?<![^\W_]){re.escape(value)}(?![^\W_])"
+        for value in sorted(_option_values, key=len, reverse=True)
+        if value in text
+    ]
+    if patterns:  # in one pass, which also skips the references that are already there
+        pattern = "|".join([*patterns, r"\$\{oc\.env:\w+\}"])
+        text = re.sub(pattern, lambda match: _option_values.get(match[0], match[0]), text)
+    return redact_credentials(text)
+
+
+def redact_credentials(text: str) -> str:
+    """Return text without the credentials of stores and launchers, or any in a URI.
+
+    Unlike `redact_secrets`, this suits source code and overrides, where a variable's value can be
+    an ordinary word.
+    """
     text = _EMBEDDED_URI.sub(lambda match: _redact_embedded_uri(match[0]), text)
     values = _secret_values | {os.environ.get(name, "") for name in _SECRET_VARIABLES}
     for value in sorted(values, key=len, reverse=True):
@@ -108,8 +157,13 @@ def redact_override(override: str) -> str:
     key, separator, value = override.partition("=")
     name, unquoted = key.strip("+~ \t"), value.strip().strip("'\"")
     if not separator or not re.fullmatch(r"[\w./@-]+", name):
-        return redact_secrets(override)
-    if _SECRET_KEY.search(name):
+        return redact_credentials(override)
+    is_parent = unquoted.startswith(("{", "[")) and any(
+        k.startswith(f"{name}.") for k in _secret_keys
+    )
+    if (is_parent or is_secret_key(name)) and not _is_reference(unquoted):
+        return f"{key}={REDACTED}"
+    if _SECRET_KEY.search(name) and not _is_reference(unquoted):
         for part in re.split(r"[{}\[\],:'\"]", unquoted):
             _record_secret(part, 8)
         return f"{key}={_record_secret(unquoted, 8)}"
@@ -120,9 +174,9 @@ def redact_override(override: str) -> str:
         name.startswith("hydra.") and unquoted.startswith("{")
     )
     if is_container and _NESTED_SECRET_KEY.search(value):
-        redact_secrets(value)  # records the credentials of the URIs in it
+        redact_credentials(value)  # records the credentials of the URIs in it
         return f"{key}={_record_secret(unquoted)}"
-    return redact_secrets(override)
+    return redact_credentials(override)
 
 
 def redact_arguments(arguments: Sequence[str]) -> list[str]:
@@ -142,10 +196,15 @@ def redact_arguments(arguments: Sequence[str]) -> list[str]:
     return redacted
 
 
+def redact_command(command: str) -> str:
+    """Redact a stored command again, once the options that are typed as secrets are known."""
+    return shlex.join(redact_arguments(shlex.split(command))) if _secret_keys else command
+
+
 def _redact_line(line: str) -> str:
     """Redact several words in one string."""
     try:
-        words = shlex.split(line)
+        words = split_words(line)
     except ValueError:
         return _record_secret(line)
     redacted = redact_arguments(words)
@@ -162,16 +221,20 @@ def redact_config(config: Any, key: str = "") -> Any:
         return {k: redact_config(v, f"{key}.{k}".lstrip(".")) for k, v in config.items()}
     if isinstance(config, list):
         return [redact_config(item, key) for item in config]
+    if _is_reference(config):
+        return config
     if config is not None and _SECRET_KEY.search(key):
         return _record_secret(str(config), 8)
+    if config is not None and is_secret_key(key):
+        return REDACTED
     if not isinstance(config, str):
         return config
     if _URI_KEY.search(key):
         return redact_uri(config)
     if key.startswith("hydra.overrides."):
         return redact_override(config)
-    if key == "hydra.job.override_dirname" and _NESTED_SECRET_KEY.search(config):
+    if key == "hydra.job.override_dirname" and (_secret_keys or _NESTED_SECRET_KEY.search(config)):
         return REDACTED
-    if key == "runs" and _NESTED_SECRET_KEY.search(config):
+    if key == "runs" and (_secret_keys or _NESTED_SECRET_KEY.search(config)):
         return _redact_line(config)
-    return redact_secrets(config)
+    return redact_credentials(config)

@@ -6,17 +6,23 @@ Composing, importing MLflow and creating a store take seconds. If the process en
 
 import contextlib
 import json
+import re
+import shlex
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from pipeline.config.config_files import COMPONENT_GROUPS
+from pipeline.config.targets import CONF
 from pipeline.core.errors import InputError
-from pipeline.core.secrets import redact_arguments, redact_uri
+from pipeline.core.secrets import REDACTED, redact_arguments, redact_uri
 from pipeline.execution.request import Request
 from pipeline.tracking import liveness
 
 _PREFIX = ".testbed-pending-"
+# References, and lists of booleans and short numbers.
+_HARMLESS_VALUE = re.compile(r"\$\{[\w.:]+\}|([\[\],e-]|true|false|null|\d{1,5}+(\.\d+)?(?!\d))*")
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,18 @@ def _get_key(override: str) -> str:
     return override.partition("=")[0]
 
 
+def _may_be_secret(override: str) -> bool:
+    """Whether it gives text to a plug-in's option, whose type is not known before it is loaded."""
+    key, _, value = override.lstrip("+").partition("=")
+    group, _, option = key.partition(".")
+    if group not in COMPONENT_GROUPS or _HARMLESS_VALUE.fullmatch(value.strip("'\"")):
+        return False
+    if not option:
+        return value.startswith("{")
+    pattern = re.compile(rf"^\s*{re.escape(option.partition('.')[0])}:", re.MULTILINE)
+    return not any(pattern.search(path.read_text("utf-8")) for path in CONF.glob(f"{group}/*.yaml"))
+
+
 def get_pending_path(directory: Path, sweep_id: str) -> Path:
     return directory / f"{_PREFIX}{Path(sweep_id).name}.json"
 
@@ -59,9 +77,12 @@ def get_pending_path(directory: Path, sweep_id: str) -> Path:
 @contextlib.contextmanager
 def record_pending_sweep(sweep_id: str, request: Request) -> Iterator[None]:
     """Write the record. A signal leaves it; an error that the user sees removes it."""
-    pairs = list(zip(request.overrides, redact_arguments(request.overrides), strict=True))
+    unknown = {o: f"{_get_key(o)}={REDACTED}" for o in request.overrides if _may_be_secret(o)}
+    safe_overrides = [unknown.get(word, word) for word in redact_arguments(request.overrides)]
+    pairs = list(zip(request.overrides, safe_overrides, strict=True))
     safe_request = replace(
         request,
+        command=shlex.join(unknown.get(word, word) for word in shlex.split(request.command)),
         overrides=tuple(override for override, safe in pairs if override == safe),
         uri=request.uri and redact_uri(request.uri),
     )

@@ -9,6 +9,7 @@ from pipeline.config.hydra.search_space import plan_search
 from pipeline.config.hydra.sources import initialize_hydra
 from pipeline.config.hydra.sweeper_settings import read_search_settings
 from pipeline.core.jobs import Job, Sweep
+from pipeline.core.secrets import redact_command
 from pipeline.execution.context import ExecutionContext, create_context
 from pipeline.execution.monitor import ProgressMonitor
 from pipeline.execution.request import Request
@@ -45,7 +46,7 @@ def plan_sweep(
             search = replace(search, studies=[replace(s, experiment=name) for s in search.studies])
     sweep = Sweep(
         purpose="search" if search else "sweep",
-        command=request.command,
+        command=redact_command(request.command),
         config_dirs=list(request.config_dirs),
         report=first.report,
         confirm=first.confirm or request.confirm,

@@ -8,7 +8,11 @@ from typing import Any
 
 from pipeline.config import targets
 from pipeline.config.compatibility import list_compatible_agents
-from pipeline.config.components import load_constructor, load_packaged_components
+from pipeline.config.components import (
+    load_constructor,
+    load_packaged_components,
+    record_secret_options,
+)
 from pipeline.config.config_files import (
     COMPONENT_GROUPS,
     GROUPS,
@@ -114,6 +118,7 @@ class Describer:
     def _describe_component(
         self, group: str, path: Path, composition: Composition
     ) -> list[OptionDescription]:
+        record_secret_options(group, composition.data.get(group) or {})
         section = redact_config(composition.data.get(group) or {}, group)
         constructor = load_constructor(group, section)
         packaged = {

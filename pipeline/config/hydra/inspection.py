@@ -13,9 +13,10 @@ from pipeline.config.hydra.override_lines import is_budget
 from pipeline.config.hydra.overrides import format_overrides, is_group
 from pipeline.config.hydra.planning import Planner
 from pipeline.config.hydra.sources import initialize_hydra, prepend_user_directories
+from pipeline.config.hydra.variables import substitute_variables
 from pipeline.config.run_config import UNITS
 from pipeline.core.errors import InputError
-from pipeline.core.secrets import redact_config
+from pipeline.core.secrets import REDACTED, redact_config
 
 
 def inspect_config(words: Sequence[str], config_dirs: Sequence[str], config_name: str) -> str:
@@ -26,9 +27,9 @@ def inspect_config(words: Sequence[str], config_dirs: Sequence[str], config_name
     flags = [word for word in words if word.startswith("--")]
     settings = [word for word in words if word not in flags]
     with initialize_hydra(config_dirs) as loader:
-        overrides = list(
-            map(Planner(loader, settings, config_name).grammar.parse_override, settings)
-        )
+        planner = Planner(loader, settings, config_name)
+        planner.record_secret_keys()
+        overrides = list(map(planner.grammar.parse_override, settings))
     units = {override.key_or_group for override in overrides if is_budget(override)}
     cleared = [f"{unit}=null" for unit in UNITS if units and unit not in units]
     application = hydra.main(str(targets.CONF), config_name)(lambda config: None)
@@ -38,6 +39,7 @@ def inspect_config(words: Sequence[str], config_dirs: Sequence[str], config_name
     try:
         with (
             prepend_user_directories(config_dirs, redact=True),
+            substitute_variables(lambda name: REDACTED),
             contextlib.redirect_stdout(output),
             contextlib.redirect_stderr(errors),
         ):

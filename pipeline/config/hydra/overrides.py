@@ -15,6 +15,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from pipeline.config.config_files import GROUPS
 from pipeline.config.hydra.private import replace_value
+from pipeline.config.hydra.variables import resolve_config
 from pipeline.config.settings import is_text_key
 from pipeline.config.spacing import check_spacing
 from pipeline.core.errors import InputError, format_install_hint, format_suggestion
@@ -74,6 +75,8 @@ class Grammar:
         group, name = override.key_or_group, override.value()
         if override.is_delete() or (name is None and group in ("experiment", "features")):
             return f"{group}=[]"  # Hydra's spelling of no choice
+        if "${" in str(name):  # it must be the name of a file, so it is no secret
+            name = resolve_config(OmegaConf.create({"choice": name}))["choice"]
         known = self._loader.get_group_options(group)
         name = str(name).removesuffix(".yaml")
         if name not in known and "/" not in name:
@@ -164,10 +167,9 @@ def apply_overrides(base: dict[str, Any], overrides: Sequence[Override]) -> dict
             cause = str(error).splitlines()[0]
             raise InputError(f"The override of {key} cannot be applied: {cause}") from None
     try:
-        resolved: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+        return resolve_config(config)
     except MissingMandatoryValue as error:
         raise InputError(f"{error.full_key} has no default: set {error.full_key}=VALUE.") from None
-    return dict(resolved)
 
 
 def apply_report_overrides(stored: ReportOptions, overrides: Sequence[Override]) -> ReportOptions:

@@ -3,7 +3,8 @@
 import itertools
 import json
 from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from omegaconf import DictConfig, OmegaConf
 from pipeline.config.candidates import Candidate as Candidate
 from pipeline.config.candidates import CandidateBuilder, check_sweep
 from pipeline.config.candidates import create_jobs as create_jobs
+from pipeline.config.components import record_secret_options, redact_errors
 from pipeline.config.config_files import COMPONENT_GROUPS
 from pipeline.config.hydra.hydra_settings import (
     get_output_directory,
@@ -37,12 +39,14 @@ from pipeline.config.hydra.overrides import (
     get_unique_key,
     is_group,
 )
+from pipeline.config.hydra.variables import substitute_variables
 from pipeline.config.memory import check_memory
 from pipeline.config.run_config import UNITS
 from pipeline.config.settings import SWEEP_SETTINGS
 from pipeline.config.spacing import check_spacing
 from pipeline.core.errors import InputError
 from pipeline.core.options import parse_value
+from pipeline.core.secret_options import format_variable, has_references
 from pipeline.core.secrets import redact_arguments, redact_config, redact_override
 from pipeline.core.words import split_words
 
@@ -109,7 +113,9 @@ class Planner:
 
     def parse_sweeper_params(self, config: DictConfig) -> list[Override]:
         params = config.hydra.sweeper.get("params") or {}
-        return [self.grammar.parse_override(f"{key}={value}") for key, value in params.items()]
+        with substitute_variables(format_variable):  # each job resolves them
+            texts = [f"{key}={value}" for key, value in params.items()]
+        return list(map(self.grammar.parse_override, texts))
 
     def plan_job(self, overrides: Sequence[Override]) -> Candidate:
         """One job. An option without effect is reset, and `check_sweep` may refuse it later."""
@@ -123,7 +129,10 @@ class Planner:
             if key in COMPONENT_GROUPS and isinstance(value, dict):  # as in env={size:6}
                 texts |= {f"{key}.{option}": "" for option in value}
             texts[get_unique_key(override)] = _redact_override(str(override.input_line))
-        candidate = self._builder.build_candidate(apply_overrides(base, values), choices, texts)
+        with redact_errors():
+            candidate = self._builder.build_candidate(apply_overrides(base, values), choices, texts)
+        if has_references(candidate.config):  # validation has shown which options are secrets
+            candidate = replace(candidate, overrides=redact_arguments(candidate.overrides))
         if not self._is_remote:
             check_memory(candidate.validated.config, candidate.validated.peak_bytes)
         return candidate
@@ -191,6 +200,15 @@ class Planner:
         typed_keys = {o.key_or_group for o in self.typed}
         shared |= {key for key in replaceable - typed_keys if key.startswith(chosen)}
         return [(line, keys | shared) for line, keys in zip(lines, available, strict=True)]
+
+    def record_secret_keys(self) -> None:
+        """Record the options of the selected components that are typed as secrets."""
+        for line, _ in self.list_lines():
+            for choices in self.grammar.combine_sweeps(filter(is_group, line)):
+                data = self.compose_groups(choices).data
+                for group in filter(data.get, COMPONENT_GROUPS):
+                    with suppress(InputError):  # running reports it
+                        record_secret_options(group, data[group])
 
     def _parse_line(self, text: str) -> list[Override]:
         try:
