@@ -1,7 +1,7 @@
 """A stored config is data: it may name only the code that the user's own YAML files name."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +9,12 @@ from pipeline.config import targets
 from pipeline.config.checks import validate_config
 from pipeline.config.config_files import GROUPS
 from pipeline.config.run_config import RunConfig
+from pipeline.config.stored_secrets import bind_stored_secrets
 from pipeline.core.errors import InputError
 
 
 def validate_stored_configs(
-    configs: Iterable[Mapping[str, Any]], own: Sequence[str], stored: Sequence[str], trust: bool
+    configs: Sequence[Mapping[str, Any]], own: Sequence[str], stored: Sequence[str], trust: bool
 ) -> list[str]:
     """Check stored configs for running, and return the config directories that they may use.
 
@@ -36,6 +37,7 @@ def validate_stored_configs(
         for word in re.findall(r"[\w.]+", path.read_text(encoding="utf-8-sig", errors="replace"))
     }
     targets.add_plugin_directories(directories)
+    bind_stored_secrets(configs, directories, trust)
     for data in configs:
         config = RunConfig.from_dict(dict(data))
         for part in filter(None, (config.env, config.agent, config.features)):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pipeline.core.errors import InputError
 from pipeline.core.jobs import Job, Sweep
+from pipeline.core.secret_options import list_changed_secrets
 from pipeline.execution.context import open_existing_store
 from pipeline.execution.monitor import ProgressMonitor
 from pipeline.execution.request import Request
@@ -105,6 +106,8 @@ def _describe_differences(reader: StoreExecutor, *runs: StoredRun) -> list[str]:
     causes = provenance.find_changes(
         *(json.loads(reader.read_artifact(run, "provenance.json")) for run in runs)
     )
+    if keys := list_changed_secrets(*(lookup.load_config(reader, run) for run in runs)):
+        causes["secret values"] = keys
     lines = [f"changed {kind}: {', '.join(items[:8])}" for kind, items in causes.items()]
     unexplained = (
         "code, packages and platform are unchanged: `testbed check` finds unseeded randomness"

@@ -1,11 +1,13 @@
 """Continues a sweep from its stored plan."""
 
+import copy
 import json
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from pipeline.config.run_config import RunConfig
+from pipeline.config.stored_secrets import refuse_changed_secrets
 from pipeline.core.errors import InputError
 from pipeline.execution.context import open_existing_store
 from pipeline.execution.monitor import ProgressMonitor
@@ -45,7 +47,9 @@ def resume_sweep(
     remaining = [job for job in jobs if job.index not in complete]
     configs = sweep.search.list_configs() if sweep.search else [job.config for job in jobs]
     if remaining or sweep.confirm or sweep.search:
+        stored_configs = copy.deepcopy(configs)
         config_dirs = prepare_stored_configs(configs, [summary], request, store_executor)
+        refuse_changed_secrets(stored_configs, configs)
         sweep = replace(sweep, config_dirs=config_dirs)
     if remaining or final_id or (sweep.search and summary.status != "FINISHED"):
         original = json.loads(store_executor.read_artifact(summary, "provenance.json"))

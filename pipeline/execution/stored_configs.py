@@ -8,6 +8,7 @@ from pipeline.config.input_files import restore_input_files
 from pipeline.config.run_config import RunConfig
 from pipeline.config.trust import validate_stored_configs
 from pipeline.core.errors import InputError
+from pipeline.envs.bandits.dataset_migration import migrate_dataset_config
 from pipeline.execution.request import Request
 from pipeline.tracking import lookup
 from pipeline.tracking.artifacts import MissingArtifactError
@@ -30,6 +31,8 @@ def prepare_stored_configs(
     restore_input_files(
         list(configs), lambda name: store_executor.execute_query(_read_input_file, by_sweep, name)
     )
+    for config in configs:
+        migrate_dataset_config(config)
     stored_dirs = [directory for sweep in sweeps for directory in sweep.config_dirs]
     return validate_stored_configs(configs, request.config_dirs, stored_dirs, request.trust)
 

@@ -131,7 +131,7 @@ def mark_finished(
     if is_neural(agent := simulation.plan.agent):
         files["model"] = Model.from_learned(totals.learned, env, agent)
     tags = record.tags | {"engine": simulation.runner.name}
-    tags |= {"env_note": env.data_note} if env.data_note else {}
+    tags |= {"env_note": redact_secrets(env.data_note)} if env.data_note else {}
     record = replace(record, tags=tags, files=files)
     return add_results(record, totals, bands, simulation.config.objective, diagnosis, is_server)
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from pipeline.config import targets
 from pipeline.core.package import PACKAGE
-from pipeline.core.secrets import redact_secrets
+from pipeline.core.secrets import redact_credentials
 
 NUMERIC_PACKAGES = ("gymnasium", "llvmlite", "numba", "numpy", "tensorflow")
 _TAGGED_PACKAGES = (*NUMERIC_PACKAGES, "hydra_core", "mlflow", "pandas", "rl_testbed")
@@ -38,7 +38,7 @@ def _read_history(directory: Path, *paths: str) -> tuple[str | None, str]:
     if not _run_git(directory, "ls-files", "--", *paths):
         return None, ""
     diff = _run_git(directory, "diff", "--no-ext-diff", "--no-color", "HEAD", "--", *paths)
-    return _run_git(directory, "rev-parse", "HEAD").strip(), redact_secrets(diff)
+    return _run_git(directory, "rev-parse", "HEAD").strip(), redact_credentials(diff)
 
 
 @cache
@@ -77,7 +77,7 @@ def _describe_installation() -> tuple[dict[str, Any], dict[str, Any]]:
 @lru_cache(maxsize=64)
 def _describe_plugin(name: str, path: Path, source: bytes) -> tuple[dict[str, Any], dict[str, Any]]:
     commit, diff = _read_history(path.parent, path.name)
-    files = {f"plugins/{name}.py": redact_secrets(source.decode(errors="replace"))}
+    files = {f"plugins/{name}.py": redact_credentials(source.decode(errors="replace"))}
     files |= {f"plugins/{name}.diff": diff} if diff else {}
     return {"digest": _compute_digest(source), "commit": commit}, files
 

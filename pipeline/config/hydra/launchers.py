@@ -18,6 +18,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from pipeline.config.hydra.hydra_settings import has_remote_launcher
 from pipeline.config.hydra.private import create_callbacks
 from pipeline.core.jobs import Job
+from pipeline.core.secret_options import export_secrets
 
 _ENV_SET_VARIABLE = "TESTBED_JOB_ENV_SET"
 
@@ -65,9 +66,10 @@ class HydraLauncher:
         """Return `task(job)` for each job. Launchers with workers pickle `task`."""
         if self._is_direct:  # Hydra would spend 30 ms on copies of the config for each job
             return list(map(task, jobs))
-        adapter, variables = _TaskAdapter(task, self._env_set), {}
+        env_set = self._env_set | export_secrets([job.config for job in jobs])
+        adapter, variables = _TaskAdapter(task, env_set), {}
         if self.writes_task_files:  # Submitit passes its own environment to the jobs
-            variables = {_ENV_SET_VARIABLE: json.dumps(self._env_set)}
+            variables = {_ENV_SET_VARIABLE: json.dumps(env_set)}
             adapter = replace(adapter, env_set=None)
         loader: Any = _JobLoader()
         context = HydraContext(loader, self._callbacks)

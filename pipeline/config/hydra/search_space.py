@@ -19,6 +19,7 @@ from pipeline.config.study_names import name_studies
 from pipeline.core.errors import InputError
 from pipeline.core.identifiers import create_sweep_id
 from pipeline.core.search_data import SearchPlan, SearchRange, StudyPlan
+from pipeline.core.secrets import is_secret_key
 
 type _Corner = tuple[dict[str, Any], Candidate]  # searched values by key, and their job
 
@@ -91,6 +92,8 @@ class _StudyBuilder:
             corners += own_corners
             for key, search_range in ranges.items():
                 ranges[key] = self._infer_integers(key, search_range, points[0])
+        for key in filter(is_secret_key, ranges):  # the plan would store its choices
+            raise InputError(f"{key} is a secret, so it cannot be searched: give it one value.")
         first = corners[0][1]
         study = StudyPlan(
             setting="",
