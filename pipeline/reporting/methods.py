@@ -191,7 +191,7 @@ def _describe_tests(comparison: Comparison) -> Iterator[str]:
             f"{small_samples * (min(sizes) < MIN_WELCH_SIZE)}."
         )
     if any(test.is_constant for _, tests in families for test in tests):
-        yield "Two settings whose scores did not vary were compared by a permutation test."
+        yield "Pairs of settings whose scores did not vary were compared by a permutation test."
     if any(len(tests) > 1 for _, tests in families):
         yield (
             "The p-values of each task were adjusted by Holm's method over its pairs and metrics,"

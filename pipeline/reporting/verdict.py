@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from pipeline.analysis.changes import MetricChange
 from pipeline.analysis.comparison import get_main_scalars
-from pipeline.analysis.results import ALPHA, Comparison, Leader, Panel
+from pipeline.analysis.results import ALPHA, QUANTILES, Comparison, Estimate, Leader, Panel
 from pipeline.analysis.statistics import POWER
 from pipeline.reporting import views
 from pipeline.reporting.formatting import (
@@ -21,6 +21,7 @@ from pipeline.reporting.tuning_effort import describe_tuning_advantage, describe
 
 _SMALL_SAMPLE_LIMIT = 100  # below it, the verdict states the 3/n detection limit
 _MAX_REFERENCE_RANKS = 5
+_SKEW_MARGINS = 2  # a median this many half-widths from the mean is stated too
 _CHANGE_LABELS = {
     "unchanged": "unchanged",
     "exact": "an exact change, the same in every replicate",
@@ -64,13 +65,21 @@ def describe_panel(panel: Panel) -> list[str]:
         best = panel.settings[ranking[0]]
         lines.append(
             f"The best possible {score} is {format_number(optimum)};"
-            f" {best.name} reaches {format_estimate(best.estimates[score])}."
+            f" {best.name} reaches {_format_with_median(best.estimates[score])}."
         )
     lines += [
         f"A {metric} of {reference:g} is above {fraction:.0%} of the replicates of {names[index]}."
         for index, metric, reference, fraction in panel.reference_ranks[:_MAX_REFERENCE_RANKS]
     ]
     return lines
+
+
+def _format_with_median(estimate: Estimate) -> str:
+    """A few failed replicates can move a mean far from the typical one."""
+    text, median = format_estimate(estimate), estimate.quantiles[QUANTILES.index(50)]
+    if estimate.margin and abs(median - estimate.value) > _SKEW_MARGINS * estimate.margin:
+        text += f", with a median of {format_number(median)}"
+    return text
 
 
 def _describe_metric(panel: Panel, metric: str) -> str:

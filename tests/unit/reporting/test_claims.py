@@ -161,6 +161,15 @@ def test_settings_and_replicates_without_a_score_are_named():
     assert lines[-1] in describe_comparison(comparison)
 
 
+@pytest.mark.parametrize(
+    ("scores", "ending"), [([-15] * 90 + [-9000] * 30, ", with a median of -15."), (HIGH, "38.")]
+)
+def test_a_skewed_policy_score_is_given_with_its_median(scores, ending):
+    panel, _ = create_scored_task({"a": scores})
+    panel = replace(panel, schema=replace(panel.schema, score="final_reward"))
+    assert describe_panel(panel)[-1].endswith(ending)
+
+
 def test_a_report_of_imported_results_offers_no_rerun():
     panel, observations = create_task([{}], [1])
     imported = replace(panel, settings=[replace(panel.settings[0], is_imported=True)])
