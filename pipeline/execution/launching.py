@@ -14,15 +14,19 @@ from pipeline.config.hydra.launchers import HydraLauncher
 from pipeline.config.run_config import RunConfig
 from pipeline.core.errors import InputError
 from pipeline.core.jobs import Job
+from pipeline.core.secrets import redact_secrets
 from pipeline.execution.monitor import ProgressMonitor
 from pipeline.execution.recording import SweepRecorder
+from pipeline.execution.slurm_jobs import SlurmJobs
 from pipeline.stages.simulate import count_usable_cores
 from pipeline.tracking import lookup
 from pipeline.tracking.executor import StoreExecutor
+from pipeline.tracking.record import get_timestamp
 from pipeline.tracking.reuse import find_cached_runs
 from pipeline.tracking.store import Store, StoredRun
 
 _CLUSTER_IDLE_SECONDS = 20  # with no RUNNING run for this long, a cluster has no job left to start
+_MAX_ERROR_LENGTH = 2000
 
 
 class _StoreUnavailable(BaseException):
@@ -89,17 +93,23 @@ class JobLauncher:
 
     def _launch_workers(self, jobs: list[Job], recorder: SweepRecorder) -> dict[int, float]:
         recorder.wait_for_writes()
+        if self.hydra.class_name == "SlurmLauncher":
+            name_prefix, task = self.hydra.options.name, self._create_task(jobs, recorder, None)
+            slurm_jobs = SlurmJobs(name_prefix, recorder, self._store_executor, self._monitor)
+            return slurm_jobs.launch_jobs(self.hydra, task, jobs)
         objectives = {}
         while jobs:
             batch_size, thread_count = self._allocate_cores(jobs)
             batch, jobs = jobs[:batch_size], jobs[batch_size:]
             task = self._create_task(batch, recorder, thread_count)
+            launch_time = get_timestamp()
             try:
                 replies = self.hydra.launch_jobs(task, batch)
             except Exception as error:
-                cause = targets.describe_exception(error)[:300]
-                recorder.notes.append(f"The launcher lost a worker: {cause}")
-                jobs = self._find_relaunchable_jobs(batch, recorder.sweep.id) + jobs
+                cause = redact_secrets(targets.describe_exception(error))[:_MAX_ERROR_LENGTH]
+                if (note := f"The launcher reported an error: {cause}") not in recorder.notes:
+                    recorder.notes.append(note)
+                jobs = self._find_relaunchable_jobs(batch, recorder.sweep.id, launch_time) + jobs
                 continue
             for job, reply in zip(batch, replies, strict=True):
                 recorder.save_undelivered(reply.undelivered)
@@ -142,7 +152,9 @@ class JobLauncher:
             recorder.sweep, address, directories, plugin_files, thread_count, is_remote
         )
 
-    def _find_relaunchable_jobs(self, batch: list[Job], sweep_id: str) -> list[Job]:
+    def _find_relaunchable_jobs(
+        self, batch: list[Job], sweep_id: str, launch_time: int
+    ) -> list[Job]:
         """A launcher raises when one worker dies. Wait for the other workers' runs to end."""
         idle_since = time.monotonic()
         while True:
@@ -153,7 +165,7 @@ class JobLauncher:
             elif not self.hydra.is_remote or time.monotonic() > idle_since + _CLUSTER_IDLE_SECONDS:
                 break
             time.sleep(1)
-        started = {int(run.tags["job"]) for run in runs}
+        started = {int(run.tags["job"]) for run in runs if run.started >= launch_time}
         unstarted = [job for job in batch if job.index not in started]
         # A cluster still has them in its queue, and a launcher that started none never will.
         is_joblib = self.hydra.class_name == "JoblibLauncher"

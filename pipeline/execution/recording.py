@@ -8,7 +8,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
-from pipeline.core.errors import StoreError
+from pipeline.core.errors import RunError, StoreError
 from pipeline.core.jobs import Job, Sweep
 from pipeline.execution.background import create_summary
 from pipeline.execution.pending import delete_pending_file, get_pending_path
@@ -59,6 +59,9 @@ class SweepRecorder:
         for delivery in self._deliveries:
             if delivery.done() and not delivery.exception():
                 self.save_undelivered(delivery.result())
+        if isinstance(error, RunError):  # no comparison will show the notes, which may be its cause
+            unreported = [note for note in self.notes if note not in str(error)]
+            error.args = ("\n".join([*unreported, str(error)]),)
 
     def register_jobs(self, jobs: Sequence[Job], experiment: str | None = None) -> None:
         """Create the summary run with the plan, in `experiment` or else the first job's."""

@@ -9,10 +9,12 @@ from typing import Any
 from pipeline.config.run_config import RunConfig
 from pipeline.config.stored_secrets import refuse_changed_secrets
 from pipeline.core.errors import InputError
+from pipeline.core.jobs import Job
 from pipeline.execution.context import open_existing_store
 from pipeline.execution.monitor import ProgressMonitor
 from pipeline.execution.pending import PendingSweep, delete_pending_file, list_pending_sweeps
 from pipeline.execution.request import Request
+from pipeline.execution.slurm_jobs import QUEUE_TAG, SlurmJobs
 from pipeline.execution.start import start_sweep
 from pipeline.execution.stored_configs import prepare_stored_configs
 from pipeline.execution.sweep import SweepOutcome, conclude_sweep, create_recorder, is_complete
@@ -42,9 +44,8 @@ def resume_sweep(
         return resume_sweep(final_id, request, store_executor, monitor)
 
     runs = store_executor.execute_query(lookup.list_sweep_runs, sweep.id)
-    complete = {int(run.tags["job"]) for run in runs if is_complete(run)}
     jobs = [replace(job, config=context.apply_workers(job.config)) for job in jobs]
-    remaining = [job for job in jobs if job.index not in complete]
+    remaining = _list_remaining_jobs(jobs, runs)
     configs = sweep.search.list_configs() if sweep.search else [job.config for job in jobs]
     if remaining or sweep.confirm or sweep.search:
         stored_configs = copy.deepcopy(configs)
@@ -54,6 +55,13 @@ def resume_sweep(
     if remaining or final_id or (sweep.search and summary.status != "FINISHED"):
         original = json.loads(store_executor.read_artifact(summary, "provenance.json"))
         _reject_changed_code(original, configs)
+    if QUEUE_TAG in summary.tags and (remaining or sweep.search):
+        with create_recorder(sweep, context) as recorder:
+            recorder.claim_sweep(jobs, summary)  # so that a second `resume` is refused meanwhile
+            slurm_jobs = SlurmJobs(summary.tags[QUEUE_TAG], recorder, store_executor, monitor)
+            slurm_jobs.wait_for_earlier_jobs()
+        runs = store_executor.execute_query(lookup.list_sweep_runs, sweep.id)
+        remaining = _list_remaining_jobs(jobs, runs)
 
     if sweep.search:
         from pipeline.execution.search_sweep import execute_search  # imports Optuna
@@ -66,6 +74,11 @@ def resume_sweep(
         recorder.claim_sweep(jobs, summary)
         context.launcher.launch_jobs(remaining, recorder)
         return conclude_sweep(recorder, context), delivered_count
+
+
+def _list_remaining_jobs(jobs: Sequence[Job], runs: Sequence[StoredRun]) -> list[Job]:
+    complete = {int(run.tags["job"]) for run in runs if is_complete(run)}
+    return [job for job in jobs if job.index not in complete]
 
 
 def _find_pending_sweep(
@@ -121,7 +134,9 @@ def _find_resumable_sweep(store: Store, prefix: str | None) -> StoredRun:
     sweep_id = summary.tags["sweep"]
     if summary.tags["purpose"] == "comparison":
         raise InputError(f"{sweep_id} is a comparison, which has no jobs to resume.")
-    for run in summary, *lookup.list_sweep_runs(store, sweep_id):
+    # Slurm's running jobs are waited for.
+    runs = [] if QUEUE_TAG in summary.tags else lookup.list_sweep_runs(store, sweep_id)
+    for run in summary, *runs:
         if run.status == "RUNNING":
             raise InputError(
                 f"Sweep {sweep_id} is still running, in {liveness.describe_process(run.tags)}."

@@ -65,3 +65,19 @@ def test_a_lost_worker_costs_only_running_jobs_and_resume_finishes_them(tmp_path
 def test_a_remote_launcher_is_refused_with_the_remedy(launcher, module):
     remedy = "mlflow server" if find_spec(module) else 'pip install ".['
     assert remedy in run_in_process(f"run hydra/launcher={launcher}", status=2)
+
+
+def test_a_launchers_own_error_is_printed():
+    line = f"run {SMALL} hydra/launcher=joblib hydra.launcher.pre_dispatch=never"
+    output = run_in_process(f"{line} hydra.launcher.n_jobs=2", status=1)
+    assert "The launcher reported an error" in output and "never" in output
+
+
+def test_submitits_time_limit_is_named(tmp_path, need):
+    need(find_spec("submitit"), "the slurm extra")
+    add_gated_agent(tmp_path)
+    line = f"run agent=gated agent.number=2 {SMALL} compile=false hydra/launcher=submitit_local"
+    process = start_command(f"{line} hydra.launcher.timeout_min=5", tmp_path)
+    wait_until((tmp_path / "waiting").exists, "the blocked job")
+    os.kill(int((tmp_path / "waiting").read_text()), signal.SIGUSR2)  # as at the limit
+    assert "time limit: raise hydra.launcher.timeout_min=5" in finish_command(process, 1)

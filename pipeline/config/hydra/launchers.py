@@ -5,16 +5,18 @@ import copy
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
 from hydra.core.utils import env_override
 from hydra.experimental.callback import Callback
+from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf, open_dict
 
+from pipeline.config.hydra import submitit_jobs
 from pipeline.config.hydra.hydra_settings import has_remote_launcher
 from pipeline.config.hydra.private import create_callbacks
 from pipeline.core.jobs import Job
@@ -48,6 +50,8 @@ class HydraLauncher:
         self.is_remote = has_remote_launcher(master)
         self.writes_task_files = "submitit" in self.options._target_
         self._is_direct = self.class_name == "BasicLauncher" and not _has_job_settings(master)
+        if self.class_name == "SlurmLauncher":
+            submitit_jobs.check_slurm_options(self.options)
         if self.class_name.startswith("Ray"):
             os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
             if self.options.ray.init.get("address") or os.environ.get("RAY_ADDRESS"):
@@ -66,21 +70,31 @@ class HydraLauncher:
         """Return `task(job)` for each job. Launchers with workers pickle `task`."""
         if self._is_direct:  # Hydra would spend 30 ms on copies of the config for each job
             return list(map(task, jobs))
+        with self._open_launcher(task, jobs) as launcher:
+            returns = launcher.launch([[json.dumps(vars(job))] for job in jobs], jobs[0].index)
+        return [job_return.return_value for job_return in returns]
+
+    def submit_slurm_array[T](
+        self, task: Callable[[Job], T], jobs: Sequence[Job], job_name: str
+    ) -> list[submitit_jobs.SubmittedJob[T]]:
+        """Queue `task(job)` for each job, and return without waiting."""
+        with self._open_launcher(task, jobs) as launcher:
+            return submitit_jobs.submit_slurm_array(launcher, jobs, job_name)
+
+    @contextlib.contextmanager
+    def _open_launcher(self, task: Callable[[Job], Any], jobs: Sequence[Job]) -> Iterator[Launcher]:
         env_set = self._env_set | export_secrets([job.config for job in jobs])
         adapter, variables = _TaskAdapter(task, env_set), {}
         if self.writes_task_files:  # Submitit passes its own environment to the jobs
             variables = {_ENV_SET_VARIABLE: json.dumps(env_set)}
-            adapter = replace(adapter, env_set=None)
+            adapter = _TaskAdapter(submitit_jobs.add_signal_handlers(task, self.options), None)
         loader: Any = _JobLoader()
         context = HydraContext(loader, self._callbacks)
         launcher = Plugins.instance().instantiate_launcher(context, adapter, self._config)
         # Launchers also pickle Hydra's singletons, of which this one holds the complete config.
         HydraConfig.instance().set_config(copy.deepcopy(self._config))
-        # Launchers also pickle Hydra's singletons, and HydraConfig refers to the whole config.
-        HydraConfig.instance().set_config(copy.deepcopy(self._config))
         with env_override(variables):
-            returns = launcher.launch([[json.dumps(vars(job))] for job in jobs], jobs[0].index)
-        return [job_return.return_value for job_return in returns]
+            yield launcher
 
 
 def _has_job_settings(master: DictConfig) -> bool:
