@@ -86,8 +86,8 @@ def delete_runs(store: Store, references: Sequence[str]) -> list[StoredRun]:
         runs = list_all_runs(store, named.tags["sweep"])
         refuse_running_sweep(runs, "deleted")
         selected |= {run.id: run for run in (runs if named.tags["kind"] == "summary" else [named])}
-    for run_id in selected:  # a summary run is last, so an interrupted deletion can be repeated
-        store.backend.delete_run(run_id)
+    for run in selected.values():  # a summary run is last, so an interrupted deletion can repeat
+        store.delete_run(run)
     _update_experiments(store, list(selected.values()))
     return list(selected.values())
 

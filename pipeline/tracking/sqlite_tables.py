@@ -10,6 +10,7 @@ tests/integration/test_sqlite_tables.py compares both with the installed MLflow.
 """
 
 import contextlib
+import itertools
 import json
 import math
 import sqlite3
@@ -38,6 +39,8 @@ SCHEMA_PATH = Path(__file__).with_name("mlflow_schema.sql")
 _TAG_INDEX = "CREATE INDEX testbed_tags_key_value ON tags (key, value)"
 _SELECTIVE_TAGS = "id", "sweep", "cache_key", "name", "original_id"
 _LAST_CHARACTER = chr(sys.maxunicode)
+_SET_ARTIFACT_URI = "UPDATE runs SET artifact_uri = ? WHERE run_uuid = ?"
+_RELOCATION_BATCH_SIZE = 200
 
 
 class Database:
@@ -83,25 +86,59 @@ class Database:
 
     def set_artifact_uri(self, run_id: str, uri: str) -> None:
         with self.open_transaction(write=True) as connection:
-            connection.execute("UPDATE runs SET artifact_uri = ? WHERE run_uuid = ?", [uri, run_id])
+            connection.execute(_SET_ARTIFACT_URI, [uri, run_id])
 
     def relocate_artifacts(self) -> None:
-        """Point artifact URIs at the database's directory, after it was moved or copied."""
-        root = f"{local.get_artifact_root(self.path).as_uri()}/"
-        for table, column in ("experiments", "artifact_location"), ("runs", "artifact_uri"):
-            is_run = table == "runs"
-            with self.open_transaction() as connection:
-                select = f"SELECT rowid, {column} FROM {table} WHERE instr({column}, ?) != 1 OR ?"
-                rows = connection.execute(select, [root, not is_run]).fetchall()
-            changes = [
-                (new_uri, row_id)
-                for row_id, uri in rows
-                if uri and (new_uri := local.relocate_uri(self.path, uri, is_run)) != uri
-            ]
-            if changes:
-                update = f"UPDATE {table} SET {column} = ? WHERE rowid = ?"
-                with self.open_transaction(write=True) as connection:
-                    connection.executemany(update, changes)
+        """Point artifact URIs at the database's own directory, after it was moved or copied."""
+        with self.open_transaction() as connection:
+            select = "SELECT experiment_id, artifact_location FROM experiments"
+            locations = {key: uri for key, uri in connection.execute(select) if uri}
+        owners = set(map(local.find_owner, locations.values())) - {self.path}
+        self._relocate_runs(is_copy=any(owner and owner.exists() for owner in owners))
+        # Last, because the old locations identify a copy until all its runs are relocated.
+        changes = [
+            (new_uri, key)
+            for key, uri in locations.items()
+            if (new_uri := local.relocate_uri(self.path, uri, is_run=False)) != uri
+        ]
+        if changes:
+            update = "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?"
+            with self.open_transaction(write=True) as connection:
+                connection.executemany(update, changes)
+
+    def _relocate_runs(self, is_copy: bool) -> None:
+        """`is_copy` says that the original database still has every artifact that did not move."""
+        with self.open_transaction() as connection:
+            rows = connection.execute(
+                "SELECT run_uuid, artifact_uri, EXISTS (SELECT 1 FROM tags t WHERE t.run_uuid ="
+                " r.run_uuid AND key = 'format_version') AS is_testbed_run FROM runs r WHERE"
+                " instr(artifact_uri, ?) != 1 AND (is_testbed_run OR instr(artifact_uri, ?) != 1)",
+                [
+                    f"{local.get_artifact_directory(self.path).as_uri()}/",
+                    f"{local.get_artifact_root(self.path).as_uri()}/",
+                ],
+            ).fetchall()
+        changes = []
+        for run_id, uri, is_testbed_run in rows:
+            new_uri = local.relocate_uri(self.path, uri, is_run=True)
+            is_shared = (
+                is_testbed_run
+                and local.is_local_uri(uri)
+                and (
+                    local.find_owner(new_uri) not in (None, self.path)
+                    or (is_copy and new_uri == uri)
+                )
+            )
+            needs_links = is_shared and local.convert_uri_to_path(new_uri).exists()
+            if needs_links or new_uri != uri:
+                changes.append((run_id, new_uri, needs_links))
+        # The write lock excludes another process that links the same files.
+        for batch in itertools.batched(changes, _RELOCATION_BATCH_SIZE, strict=False):
+            with self.open_transaction(write=True) as connection:
+                for run_id, uri, needs_links in batch:
+                    with contextlib.suppress(OSError):  # the run then reads the original's files
+                        uri = local.link_artifacts(self.path, run_id, uri) if needs_links else uri
+                    connection.execute(_SET_ARTIFACT_URI, [uri, run_id])
 
 
 class SqliteBackend:

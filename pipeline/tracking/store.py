@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import sys
 import threading
 import time
@@ -196,16 +195,20 @@ class Store:
         return _OpenRun(*created, tags)
 
     def _claim_artifacts(self, run_id: str, artifact_uri: str) -> str:
-        """Copy artifacts that belong to another database, such as the original of a copy."""
-        source = artifacts.find_local_directory(self.address, artifact_uri)
-        if not self._database or not source:
-            return artifact_uri
-        own_directory = local.get_artifact_directory(self._database.path) / run_id / "artifacts"
-        if source != own_directory:
-            if source.exists():
-                shutil.copytree(source, own_directory, dirs_exist_ok=True)
-            self._database.set_artifact_uri(run_id, own_directory.as_uri())
-        return own_directory.as_uri()
+        """Return the run's artifact URI, after moving it out of another database's directory.
+
+        Opening the database does this for every run, unless the files are absent or linking fails.
+        """
+        database = self._database
+        if database and local.find_owner(artifact_uri) not in (None, database.path):
+            artifact_uri = local.link_artifacts(database.path, run_id, artifact_uri)
+            database.set_artifact_uri(run_id, artifact_uri)
+        return artifact_uri
+
+    def delete_run(self, run: StoredRun) -> None:
+        """Mark the run as deleted, so that `mlflow gc` removes artifacts of this store alone."""
+        self._claim_artifacts(run.id, run.artifact_uri)
+        self.backend.delete_run(run.id)
 
     def _send_heartbeats(self) -> None:
         while self._open_runs:
