@@ -9,6 +9,7 @@ import psutil
 
 HEARTBEAT_SECONDS = 60
 HEARTBEAT_TIMEOUT_SECONDS = 15 * HEARTBEAT_SECONDS
+_IDENTITY_PREFIX = "#"  # formats 1 and 2 hold the start in seconds since boot instead
 
 
 def _get_machine_id() -> str:
@@ -17,14 +18,16 @@ def _get_machine_id() -> str:
     return f"{socket.gethostname()}/{namespace.stat().st_ino if namespace.exists() else ''}"
 
 
-def _get_process_start_time(process: psutil.Process) -> float:
-    """Return seconds since boot, which setting the clock does not change."""
-    return process.create_time() - psutil.boot_time()
+def _identify_process(process: psutil.Process) -> str:
+    """Return what tells a process from a later one with its id, whatever happens to the clock."""
+    # Windows records the creation time once. Elsewhere psutil adjusts it to the current clock,
+    # and exposes the recorded value only through the hash.
+    return f"{_IDENTITY_PREFIX}{process.create_time() if psutil.WINDOWS else hash(process)}"
 
 
 def format_process_tag() -> str:
     process = psutil.Process()
-    return f"{process.pid} {_get_process_start_time(process):.0f} {_get_machine_id()}"
+    return f"{process.pid} {_identify_process(process)} {_get_machine_id()}"
 
 
 def describe_process(tags: Mapping[str, str]) -> str:
@@ -40,12 +43,23 @@ def is_alive(tags: Mapping[str, str]) -> bool:
     """Exact on this machine. A process elsewhere counts as alive until its heartbeat times out."""
     if "process" not in tags:
         return False
-    pid, start_time, machine_id = tags["process"].split(" ", 2)
+    pid, identity, machine_id = tags["process"].split(" ", 2)
     if machine_id != _get_machine_id():
-        return time.time() - int(tags["heartbeat"]) < HEARTBEAT_TIMEOUT_SECONDS
+        return _has_recent_heartbeat(tags)
     try:
         process = psutil.Process(int(pid))
-        is_same_process = abs(_get_process_start_time(process) - float(start_time)) < 3
-        return is_same_process and process.status() != psutil.STATUS_ZOMBIE
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return False
+        if identity.startswith(_IDENTITY_PREFIX):
+            return identity == _identify_process(process)
+        # On Windows and macOS, a clock correction changes this difference.
+        seconds_since_boot = process.create_time() - psutil.boot_time()
+        return abs(seconds_since_boot - float(identity)) < 3 or _has_recent_heartbeat(tags)
     except psutil.NoSuchProcess:
         return False
+    except psutil.AccessDenied:  # another user's process has the id
+        return _has_recent_heartbeat(tags)
+
+
+def _has_recent_heartbeat(tags: Mapping[str, str]) -> bool:
+    return time.time() - int(tags.get("heartbeat", 0)) < HEARTBEAT_TIMEOUT_SECONDS
