@@ -80,4 +80,5 @@ def test_submitits_time_limit_is_named(tmp_path, need):
     process = start_command(f"{line} hydra.launcher.timeout_min=5", tmp_path)
     wait_until((tmp_path / "waiting").exists, "the blocked job")
     os.kill(int((tmp_path / "waiting").read_text()), signal.SIGUSR2)  # as at the limit
+    (tmp_path / "open").touch()
     assert "time limit: raise hydra.launcher.timeout_min=5" in finish_command(process, 1)

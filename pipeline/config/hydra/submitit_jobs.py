@@ -114,24 +114,26 @@ def describe_time_limit(timeout_minutes: int) -> str:
 
 def add_signal_handlers[T](task: Callable[[Job], T], options: DictConfig) -> Callable[[Job], T]:
     """Return a task that names the time limit when Submitit stops it, and ends when cancelled."""
-    may_requeue = bool(options.get("max_num_timeout"))
-    return partial(_execute_task, task, options.timeout_min, may_requeue)
+    return partial(_execute_task, task, options.timeout_min, options.get("max_num_timeout"))
 
 
 def _execute_task[T](
-    task: Callable[[Job], T], timeout_minutes: int, may_requeue: bool, job: Job
+    task: Callable[[Job], T], timeout_minutes: int, max_requeue_count: int | None, job: Job
 ) -> T:
+    """`max_requeue_count` is None for the local launcher, which would start a job four times."""
     from submitit.core.utils import UncompletedJobError
 
-    if sys.platform != "win32" and callable(requeue_job := signal.getsignal(signal.SIGUSR2)):
+    if sys.platform != "win32":
+        requeue_job = signal.getsignal(signal.SIGUSR2)
 
         def handle_warning(signal_number: int, frame: FrameType | None) -> None:
-            try:
-                requeue_job(signal_number, frame)
-            except UncompletedJobError:
-                raise RunError(describe_time_limit(timeout_minutes)) from None
+            with contextlib.suppress(UncompletedJobError):  # no requeue is left
+                if max_requeue_count is not None and callable(requeue_job):
+                    requeue_job(signal_number, frame)
+                    return
+            raise RunError(describe_time_limit(timeout_minutes))
 
         signal.signal(signal.SIGUSR2, handle_warning)
-    if not may_requeue:  # Submitit ignores SIGTERM, in order to requeue a preempted job
+    if not max_requeue_count:  # Submitit ignores SIGTERM, in order to requeue a preempted job
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
     return task(job)
