@@ -117,7 +117,7 @@ def declare_scalars(
             "final": "the episodes that end in the last tenth of training",
         }
     descriptions = (
-        {"total": f"{curve.name} at the end of training"}
+        {"total": f"the cumulative {curve.name} at the end of training"}
         if curve.cumulative
         else {prefix: f"the mean of {curve.name} over {span}" for prefix, span in periods.items()}
     )
