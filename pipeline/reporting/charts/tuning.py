@@ -32,7 +32,8 @@ def build_tuning(comparison: Comparison) -> FigureSpec | None:
     by_setting = defaultdict(list)
     for study in studies:
         if study.best_params is not None:
-            by_setting[study.setting].append(study)
+            # Studies from several sweeps share a chart only if they searched the same space.
+            by_setting[study.setting, study.metric, repr(study.ranges)].append(study)
     tasks = dict.fromkeys(study.task for study in studies)
     styles = {task: get_line_style(index)._replace(width=0) for index, task in enumerate(tasks)}
     groups = [
