@@ -20,7 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         metavar="PATH",
         help="a .zip archive, a Stable-Baselines3 monitor.csv file or a directory of them, or a"
-        " CSV file with the columns replicate, step and value",
+        " CSV file with the columns replicate, step and value; columns.step=NAME and the like"
+        " name other columns",
     )
     shared.add_config_directory(parser)
 

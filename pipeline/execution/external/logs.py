@@ -1,6 +1,7 @@
 """Reads Stable-Baselines3 monitor files and tidy tables as the logs of replicates."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -148,10 +149,17 @@ def _parse_successes(table: CsvTable, index: int) -> Floats:
 def _parse_keys(table: CsvTable, index: int | None) -> list[str]:
     if index is None:
         return [""] * len(table.line_numbers)
-    texts = table.get_texts(index)
+    codes, texts = table.cells[index]
     if "" in texts:
-        raise table.create_error(texts.index(""), index, "is empty")
-    return texts
+        raise table.create_text_error("", index, "is empty")
+    keys = [unicodedata.normalize("NFC", text) for text in texts]
+    spellings: dict[str, str] = {}
+    for text, key in zip(texts, keys, strict=True):
+        other = spellings.setdefault(unicodedata.normalize("NFKC", key).casefold().rstrip("."), key)
+        if other != key:
+            reason = f"may be another spelling of {other[:50]!r}: spell them alike, or rename one"
+            raise table.create_text_error(text, index, reason)
+    return [keys[code] for code in codes.tolist()]
 
 
 def _group_rows(table: CsvTable, columns: Columns) -> dict[tuple[str, str, str], Integers]:

@@ -25,7 +25,7 @@ TWO_VARIANTS = TWO_METHODS.replace("method", "variant")
 
 def write_file(path, text):
     Path("logs", path).parent.mkdir(parents=True, exist_ok=True)
-    Path("logs", path).write_text(text)
+    Path("logs", path).write_text(text, encoding="utf-8")
 
 
 def write_monitor(path, rows, start=0.0, env_id="CartPole-v1"):
@@ -94,6 +94,7 @@ def describe_settings(settings):
             [("imported", 2, "steps", 1, 2)],
         ),
         ("seed,step,value 0,1,1|seed,step,value 1,1,3", "", [("imported", 2, "steps", 1, 2)]),
+        ("label,step,value \xe9,1,1 e\u0301,2,3", "", [("\xe9", 1, "steps", 2, 2)]),
         ("seed,r,l 0,1,2 1,3,2", "", [("imported", 2, "steps", 2, 2)]),
         ("step,value,loss 2,3,0.1 1,1,0.2", "", [("imported", 1, "steps", 2, 2)]),
     ],
@@ -125,6 +126,7 @@ def test_episode_lengths_do_not_reorder_episodes():
         ("step,value 1,1|episode,value 1,1", "", "import them separately"),
         ("step,value 1,1|step,value 1,1 2,1 3,1", "", "less than half.*steps=1"),
         ("step,value 40,1 80,1", "steps=100", "has only 80 steps"),
+        ("label,step,value dqn,1,1 DQN,2,1", "", "line 3.*another spelling of 'dqn'"),
         ("x,y 1,1", "", "columns.step=NAME"),
         (TIMESTEPS, "columns.value=rewad", "Did you mean reward"),
         (TIMESTEPS, "columns.steps=timestep", "columns.step"),
