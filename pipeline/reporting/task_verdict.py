@@ -110,20 +110,17 @@ def _describe_leader(aggregate: TaskAggregate, panels: Sequence[Panel]) -> Itera
 
 def _explain_conflict(aggregate: TaskAggregate, test: Improvement) -> str:
     """Say why `test.a` has the higher score, although `test.b` wins more often."""
-
     a, b = aggregate.settings[test.a], aggregate.settings[test.b]
     label, leads = AGGREGATE_LABELS[aggregate.ranked_by], a.task_means - b.task_means
     lost = [aggregate.tasks[i].title for i in np.flatnonzero(test.task_probabilities < 0.5)]
-    text = (
+    sizes = [f"{leads[i]:+.2g} on {aggregate.tasks[i].title}" for i in np.argsort(-np.abs(leads))]
+    return (
         f"{a.name} has a higher {label} than {b.name}, but a probability of improvement of"
         f" {test.probability.value:.2f}. The {label} depends on the size of each difference, and"
         f" the probability only on its sign: a replicate of {b.name} wins more often on"
-        f" {format_names(lost)}."
+        f" {format_names(lost)}. In mean normalised score, {a.name} minus {b.name} is"
+        f" {format_names(sizes, _MAX_TASKS_NAMED)}."
     )
-    if leads.max() > 0:
-        title = aggregate.tasks[leads.argmax()].title
-        text += f" The largest lead of {a.name} in mean score is {leads.max():.2g}, on {title}."
-    return text
 
 
 def _describe_scales(aggregate: TaskAggregate) -> Iterator[str]:

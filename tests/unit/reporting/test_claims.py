@@ -209,7 +209,7 @@ def test_a_higher_mean_with_a_low_probability_of_improvement_is_explained():
     close = {"a": [0.4, 0.5] * 5, "b": [0.55, 0.6] * 5}
     verdict = describe_comparison(compare_tasks(x={"a": HIGH, "b": LOW}, y=close, z=close))
     assert "a has a higher mean than b, but a probability of improvement of 0.33." in verdict
-    assert "b wins more often on y, z. The largest lead of a in mean score is 0.7, on x." in verdict
+    assert "b wins more often on y, z. In mean normalised score, a minus b is +0.7 on x," in verdict
     agreeing = compare_tasks(x={"a": HIGH, "b": LOW}, y={"a": HIGH, "b": LOW}, z=close)
     assert "higher mean" not in describe_comparison(agreeing)
 
