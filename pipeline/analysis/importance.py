@@ -55,9 +55,9 @@ def _compute_kernel(search_range: SearchRange, values: Sequence[Any]) -> Floats:
     scaled = math.sqrt(3) * distances / _LENGTH_SCALE
     kernel = (1 + scaled) * np.exp(-scaled)  # Matérn 3/2
     centering = np.eye(len(values)) - 1 / len(values)
-    kernel = centering @ kernel @ centering
-    variance = kernel.diagonal().mean()
-    return kernel / variance if variance > 1e-12 else np.zeros_like(kernel)
+    centered: Floats = centering @ kernel @ centering
+    variance = float(centered.diagonal().mean())
+    return centered / variance if variance > 1e-12 else np.zeros_like(centered)
 
 
 def _sample_shares(effects: Floats, scores: Floats) -> Floats:

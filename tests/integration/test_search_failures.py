@@ -54,3 +54,13 @@ def test_a_sampler_without_its_package_is_refused_at_the_start(
     line = f"{SEARCH} {RANGE} hydra/sweeper=optuna hydra/sweeper/sampler={sampler}"
     assert f"pip install {package}" in run_in_process(line, status=2)
     assert not [*tmp_path.glob("mlflow.db"), *tmp_path.glob(".testbed*")]
+
+
+def test_tuning_names_only_the_winner_s_options_and_reports_tied_trials():
+    space = "agent=choice(ucb,epsilon_greedy) agent.c=interval(0,2) agent.epsilon=interval(0,1)"
+    output = run_in_process(
+        f"{SEARCH.replace('[0,1]', '[1,1]')} env.reward_std=0 tuning.trials=3 {space}"
+    )
+    (line,) = [line for line in output.splitlines() if line.startswith("Tuned")]
+    assert (" c=" in line, "epsilon=" in line) in [(True, False), (False, True)]
+    assert "all 3 finished trials have the same mean_reward" in output
