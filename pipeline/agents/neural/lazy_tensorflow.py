@@ -4,9 +4,12 @@ import os
 import sys
 import threading
 from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
+
+from pipeline.core.errors import InputError
 
 type Tensor = Any
 
@@ -21,9 +24,20 @@ _XLA_FLAGS = (
 _import_lock = threading.Lock()
 
 
+def require_tensorflow() -> None:
+    """Raise InputError if TensorFlow is not installed. This does not import it."""
+    if find_spec("tensorflow") is None:
+        raise InputError(
+            "A neural agent needs TensorFlow, which is not installed. It has no build for Intel"
+            " Macs or Windows on Arm: there, choose a tabular or linear agent. Elsewhere, run"
+            " `pip install tensorflow`."
+        )
+
+
 @cache
 def import_tensorflow() -> Any:
     """Return the `tensorflow` module. GPUs are hidden from it unless the user imported it first."""
+    require_tensorflow()
     with _import_lock:
         # TensorFlow reads these variables once.
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
