@@ -143,6 +143,8 @@ def _describe_error(address: Address, error: BaseException) -> str:
             f"{uri} refuses the login: set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD,"
             " or MLFLOW_TRACKING_TOKEN."
         )
+    if address.is_server and "Invalid Host header" in str(error):
+        return f"{uri} refuses this host name: add it to `mlflow server --allowed-hosts`."
     if requests := sys.modules.get("requests"):
         if any(isinstance(cause, requests.exceptions.SSLError) for cause in causes):
             return (

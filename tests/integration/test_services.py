@@ -1,6 +1,8 @@
 """A team's set-up: MLflow's server on PostgreSQL or with TLS and logins, and a Ray cluster."""
 
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -8,6 +10,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 
 import pytest
+import requests
 import trustme
 
 from pipeline import api
@@ -40,11 +43,32 @@ def postgres(need):
         yield uri
 
 
+def read_documented_server_options():
+    """Return the host and origin options of the team's server, for the name team.example."""
+    page = (ROOT / "docs/clusters.md").read_text().replace("HOST", "team.example")
+    return shlex.split(re.search(r"--allowed-hosts \".*\"", page)[0])
+
+
+def check_host_names(uri, monkeypatch):
+    """Every request goes to loopback; only its headers name the host."""
+    headers = {"Host": "team.example:5000", "Origin": "http://team.example:5000"}
+    endpoint = f"{uri}/ajax-api/2.0/mlflow/experiments/search"
+    assert requests.post(endpoint, json={"max_results": 1}, headers=headers).status_code == 200
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            requests.adapters.HTTPAdapter,
+            "add_headers",
+            lambda self, request, **options: request.headers.update(Host="unlisted.example"),
+        )
+        assert "--allowed-hosts" in run_in_process("list", status=1)
+
+
 def test_every_command_works_against_a_server_on_postgresql(tmp_path, postgres, monkeypatch):
     (tmp_path / "server").mkdir()
     add_gated_agent(tmp_path)
-    with Server(tmp_path / "server", postgres) as server:
+    with Server(tmp_path / "server", postgres, read_documented_server_options()) as server:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", server.uri)
+        check_host_names(server.uri, monkeypatch)
         process = start_command(f"run -m agent=gated agent.number=1,2,3 {TINY}", tmp_path)
         wait_until(
             lambda: "number=2" in [run.name for run in list_running_runs(server.uri)],
