@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import NamedTuple
 
 _MISSING_VALUES = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
@@ -20,7 +21,7 @@ _DIGITS = {
     )
     for decimal_mark, group_mark in (".,", ",.")
 }
-_SIGNS = {"": 1, "+#": 1, "-#": -1, "#-": -1, "(#)": -1}
+_SIGNS = {"#": 1, "+#": 1, "-#": -1, "#-": -1, "(#)": -1}
 _CURRENCY_OR_PERCENT = re.compile(
     r"|[%‰]|[A-Z]{0,3}[$¢£¥\u20a0-\u20c0฿]|kr\.?|zł|Kč|Rs\.?"
     r"|USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|INR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|ZAR|KRW|RUB|HKD|SGD"
@@ -35,16 +36,12 @@ class NumberText(NamedTuple):
     digits: str
     prefix: str
     suffix: str
+    has_known_unit: bool  # a currency, a percent sign or none; `A12` may be a code
     decimal_marks: str  # those under which `digits` is valid
 
     @property
     def unit(self) -> str:
         return self.prefix + self.suffix
-
-    @property
-    def has_known_unit(self) -> bool:
-        """Whether the unit is a currency, a percent sign or absent. `A12` may be a code."""
-        return bool(_CURRENCY_OR_PERCENT.fullmatch(self.unit))
 
     def convert_to_float(self, decimal_mark: str) -> float:
         digits = self.digits.replace("," if decimal_mark == "." else ".", "")
@@ -57,14 +54,25 @@ def split_number(text: str) -> NumberText | None:
     if not match:
         return None
     prefix, digits, suffix = match.groups()
-    signs = "#".join(re.sub(r"[^-+()]", "", affix) for affix in (prefix, suffix))
-    sign = _SIGNS.get("" if signs == "#" else signs)
-    if sign:
-        prefix, suffix = (re.sub(r"[-+()]", "", affix) for affix in (prefix, suffix))
-    marks = "".join(mark for mark, pattern in _DIGITS.items() if pattern.fullmatch(digits))
+    sign, prefix, suffix, has_known_unit = _parse_affixes(prefix, suffix)
+    marks = "".join([mark for mark, pattern in _DIGITS.items() if pattern.fullmatch(digits)])
     if len(marks) == 2 and "," in digits and prefix in _DECIMAL_POINT_CURRENCIES:
         marks = "."
-    return NumberText(sign or 1, digits, prefix, suffix, marks) if marks else None
+    return NumberText(sign, digits, prefix, suffix, has_known_unit, marks) if marks else None
+
+
+@lru_cache(maxsize=1024)
+def _parse_affixes(prefix: str, suffix: str) -> tuple[int, str, str, bool]:
+    """Take the sign out of the text around the digits. Any other `-+()` belongs to the unit."""
+    signs = "#".join(re.sub(r"[^-+()]", "", affix) for affix in (prefix, suffix))
+    if signs in _SIGNS:
+        prefix, suffix = (re.sub(r"[-+()]", "", affix) for affix in (prefix, suffix))
+    return (
+        _SIGNS.get(signs, 1),
+        prefix,
+        suffix,
+        bool(_CURRENCY_OR_PERCENT.fullmatch(prefix + suffix)),
+    )
 
 
 def is_missing(text: str) -> bool:

@@ -35,6 +35,8 @@ class Grammar:
         key, _, value = text.partition("=")
         name = key.lstrip("+")
         is_bare = value not in ("", "null") and not value.startswith(("'", '"'))
+        if is_bare and value.startswith("\\\\"):  # Hydra would halve the start of a UNC path
+            return self.parse_override(f"{key}={','.join(map(quote_text, value.split(',')))}")
         if is_bare and is_text_key(name):
             parts = value.split(",") if name == "tracking.experiment" else [value]
             return self.parse_override(f"{key}={','.join(map(quote_text, parts))}")

@@ -47,7 +47,8 @@ class DatasetBandit(ContextualBandit):
     @staticmethod
     def resolve_options(options: dict[str, Any], explicit_keys: set[str]) -> dict[str, Any]:
         """Replace the file by a copy without `ignore_columns`, so that they are never stored."""
-        if not (options.get("ignore_columns") and is_file_reference(options.get("path"))):
+        has_file = "label" in options and is_file_reference(options.get("path"))
+        if not (has_file and options.get("ignore_columns")):
             return options
         source = require_snapshot(options["path"])
         ignored = tuple(options["ignore_columns"])

@@ -16,6 +16,7 @@ MAX_FEW_VALUES = 12  # more suggests measurements, dates or free text
 _MISSING_NUMBERS = frozenset("?-.\N{EN DASH}\N{EM DASH}")
 _ACCOUNTING_ZERO = re.compile(r"[$€£¥]\s*-|-\s*[$€£¥]")
 _CODE_PREFIX = re.compile(r"[^\W\d]$|^#")
+_MAX_SAMPLED_TEXTS = 10_000
 _MAX_STRAY_TEXTS = 5  # distinct ones, such as `unknown`, among many distinct numbers
 _MIN_NUMERIC_SHARE = 0.8  # from this share of numbers on, any other cell is an error
 _ID_WORDS = frozenset({"id", "idx", "index", "key", "no", "nr", "num", "number", "row", "unnamed"})
@@ -59,14 +60,17 @@ def _classify_column(column: Column) -> Literal["numbers", "quantities", "text"]
     """Quantities are numbers with any unit, as in `1.5 kg`. They differ from codes such as `4WD`
     and `A17` by a fractional part, or by having too many values for categories.
     """
-    is_present = np.array([not is_missing(text) for text in column.texts])
-    row_counts = column.count_rows() * is_present
-    parts = list(map(split_number, column.texts))
+    sampled_codes = column.codes[:: 1 + len(column.texts) // _MAX_SAMPLED_TEXTS]
+    codes, row_counts = np.unique(sampled_codes, return_counts=True)
+    texts = [column.texts[code] for code in codes.tolist()]
+    is_present = np.array([not is_missing(text) for text in texts])
+    row_counts *= is_present
+    parts = list(map(split_number, texts))
 
     def is_dominant(is_member: list[bool]) -> bool:
         other_count = np.count_nonzero(is_present) - sum(is_member)
         has_few_other_values = other_count <= _MAX_STRAY_TEXTS and sum(is_member) > MAX_FEW_VALUES
-        share = row_counts[is_member].sum() / row_counts.sum()
+        share = row_counts[is_member].sum() / max(row_counts.sum(), 1)
         return bool(has_few_other_values or share >= _MIN_NUMERIC_SHARE)
 
     if is_dominant([bool(part and part.has_known_unit) for part in parts]):
