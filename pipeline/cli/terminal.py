@@ -86,4 +86,6 @@ def _create_table(panel: Panel, is_ranked: bool) -> Table:
 
 
 def _shorten_path(path: Path) -> str:
+    if path.anchor != Path.cwd().anchor:  # Windows has no relative path to another drive or share
+        return str(path)
     return min(os.path.relpath(path), str(path), key=len)

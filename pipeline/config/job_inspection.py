@@ -7,6 +7,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from pydantic import Field
 
+from pipeline.agents.neural.lazy_tensorflow import require_tensorflow
 from pipeline.agents.neural.spaces import select_spaces
 from pipeline.config import targets
 from pipeline.config.compatibility import find_incompatibility, list_compatible_agents
@@ -40,6 +41,8 @@ def inspect_job(config: RunConfig, env: Environment) -> JobInspection:
             " which has no episodes: set steps instead."
         )
     agent = _build_agent(config, env)
+    if is_neural(agent):
+        require_tensorflow()
     plan = config.bind_plan(env, agent)
     schema = plan.schema
     parts = {"env": env, "agent": agent, "features": getattr(agent, "features", None)}

@@ -23,11 +23,11 @@ class Model:
 
     Attributes:
         arrays: What `network.Policy` reads.
-        observation: An example, with the type and shape that `predict` takes for each row.
+        observation_shape: Of each row that `predict` takes.
     """
 
     arrays: dict[str, Array]
-    observation: Array
+    observation_shape: tuple[int, ...]
     has_action_masks: bool
 
     @classmethod
@@ -40,21 +40,19 @@ class Model:
         space: Any = getattr(env, "observation_space", None)
         if spaces.has_numbered_states or _get_space_kind(space) == "Discrete":
             arrays["first_state"] = np.array(getattr(space, "start", 0))
-            observation: Array = np.zeros((), np.int64)
+            shape: tuple[int, ...] = ()
         elif _get_space_kind(space) == "Box":
-            observation = np.zeros(space.shape, space.dtype)
+            shape = space.shape
         else:
-            is_gymnasium = hasattr(env, "make_gymnasium")
-            observation = np.zeros(spaces.feature_count, np.float32 if is_gymnasium else np.float64)
-        return cls(arrays, observation, spaces.has_action_masks)
+            shape = (spaces.feature_count,)
+        return cls(arrays, shape, spaces.has_action_masks)
 
     def save(self, path: Path) -> None:
         arrays, source = self.arrays, Path(network.__file__).read_bytes()
         action = arrays["action_low"] if "action_low" in arrays else arrays["actions"][0]
-        signature = {
-            "inputs": describe_tensor(self.observation),
-            "outputs": describe_tensor(action),
-        }
+        # MLflow would refuse every input type and dtype but the declared one, so the policy checks.
+        arrays = arrays | {"observation_shape": np.array(self.observation_shape, np.int64)}
+        signature = {"outputs": describe_tensor(action)}
         if self.has_action_masks:
             default = [True] * int(arrays["action_count"])
             mask = {"name": "action_mask", "type": "boolean", "default": default, "shape": [-1]}

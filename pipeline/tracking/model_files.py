@@ -34,7 +34,7 @@ def write_model_directory(
     Args:
         loader: The name and source of the module that defines `_load_pyfunc`.
         arrays: Saved as the .npz file whose path the loader receives.
-        signature: The entries `inputs`, `outputs` and optionally `params`.
+        signature: The entries `outputs` and optionally `params`.
         packages: What the loader imports.
     """
     module, source = loader

@@ -19,11 +19,13 @@ from tests.helpers import ROOT, compose_config, open_store, run_simulation
 
 # Neither this package nor the plug-in's file can be imported.
 PREDICT = """
-import json, sys, mlflow, numpy as np
+import json, sys, mlflow, numpy as np, pandas as pd
 sys.modules["pipeline"] = sys.modules["my_networks"] = None
 for path, observations, params in json.load(sys.stdin):
     model = mlflow.pyfunc.load_model(path)
-    observations = np.array(observations, model.metadata.signature.inputs.inputs[0].type)
+    for convert in np.array, np.float32, np.longdouble, pd.DataFrame, pd.Series:
+        actions = model.predict(convert(observations), params)
+        np.testing.assert_allclose(actions, model.predict(observations, params), atol=1e-5)
     print(json.dumps([model.predict(observations, params).tolist(), "tensorflow" in sys.modules]))
 """
 

@@ -41,13 +41,14 @@ class Policy:
 
     def compute_outputs(self, observations: Any) -> Any:
         """Return the network's outputs [batch, action]."""
-        arrays, observations = self._arrays, np.asarray(observations)
+        arrays = self._arrays
+        observations = _convert_observations(observations, tuple(arrays["observation_shape"]))
         feature_count = int(arrays["feature_count"])
         if "first_state" in arrays:
             states = observations.reshape(-1, 1) - arrays["first_state"]
-            if not np.all((states >= 0) & (states < feature_count)):
-                raise ValueError("An observation is not one of the environment's states.")
             observations = states == np.arange(feature_count)
+            if not observations.any(axis=1).all():
+                raise ValueError("An observation is not one of the environment's states.")
         features = observations.reshape(-1, feature_count).astype(np.float32)
         if self._graph:
             return np.stack([self._graph(row) for row in features])
@@ -65,6 +66,20 @@ class Policy:
             mask = np.reshape(params["action_mask"], (-1, outputs.shape[1]))
             outputs = np.where(mask, outputs, -np.inf)
         return arrays["actions"][outputs.argmax(axis=1)]
+
+
+def _convert_observations(observations: Any, shape: tuple[int, ...]) -> Any:
+    """Return a batch as numbers. Each row has `shape`, or is flat, as in a DataFrame."""
+    batch = np.asarray(observations)
+    if batch.dtype == object:  # a DataFrame of mixed or nullable columns, or of one array a row
+        batch = np.array(batch.tolist())
+    if batch.dtype.kind not in "biuf":
+        raise ValueError(f"Observations must be real numbers, not {batch.dtype}.")
+    size = int(np.prod(shape))
+    if not batch.ndim or batch.shape[1:] not in (shape, (size,), (1, *shape), (1, size)):
+        expected = ", ".join(["batch", *map(str, shape)])
+        raise ValueError(f"Observations must have the shape ({expected}), not {batch.shape}.")
+    return batch.astype(np.float64)
 
 
 def _load_graph(serialized: bytes) -> Callable[[Any], Any]:
