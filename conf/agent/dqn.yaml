@@ -1,8 +1,4 @@
-# A deep Q-network, with replay and a target network (Mnih et al., 2015).
-defaults:
-  - _self_
-  - optional /tuned@_here_: dqn_${env} # conf/tuned/dqn_ENV.yaml, if it exists, replaces values below
-
+# A deep Q-network, with replay and a target network (Mnih et al., 2015), on five-step returns.
 _target_: pipeline.agents.QNetwork
 learning_rate: 0.001 # the optimizer's step size
 discount: 0.99 # weight of the next step's value
@@ -19,8 +15,8 @@ replay_size: 50000 # transitions in the replay buffer; 0 learns from the latest 
 batch_size: 32 # transitions in an update
 warmup_steps: 500 # steps before the first update
 train_every: 4 # steps for each update
-target_every: 100 # steps between copies to the target network; 0 is none
+target_every: 500 # steps between copies to the target network; 0 is none
 double: false # the online network chooses the target's action (Double DQN)
 dueling: false # separate outputs for the state value and the advantages
-n: 1 # steps of reward in a target
+n: 5 # steps of reward in a target
 log_td_error: true # true records the curves td_error and loss

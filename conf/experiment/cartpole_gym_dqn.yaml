@@ -12,6 +12,8 @@ agent:
   loss: squared
   max_gradient_norm: null
   replay_size: 10000
+  target_every: 100
+  n: 1
   learning_rate: {decay: linear, start: 0.002, end: 0, over: 500}
   epsilon: {decay: linear, start: 1, end: 0.25, over: 200}
 report:

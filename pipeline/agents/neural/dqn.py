@@ -68,14 +68,7 @@ class QNetwork(NeuralAgent):
     completes_last_rollout = True
 
     def __post_init__(self) -> None:
-        if not self.replay_size and self.batch_size != self.train_every:
-            allowed = f"agent.train_every ({self.train_every}) when agent.replay_size is 0"
-            refuse_option("agent.batch_size", self.batch_size, allowed)
-        if self.n > (self.replay_size or self.train_every):
-            limit = "replay_size" if self.replay_size else "train_every"
-            refuse_option("agent.n", self.n, f"at most agent.{limit} ({getattr(self, limit)})")
-        if self.double and not self.target_every:
-            refuse_option("agent.double", self.double, "false when agent.target_every is 0")
+        self._check_options()
         self.has_target_network = self.target_every > 0
         # A multiple of the rollout length, so that a write never wraps around.
         self.slot_count = -(-self.replay_size // self.train_every) * self.train_every
@@ -83,9 +76,19 @@ class QNetwork(NeuralAgent):
             specs = [spec for spec in self.metric_specs if spec.name not in _OPTIONAL_CURVES]
             vars(self)["metric_specs"] = tuple(specs)
 
+    def _check_options(self) -> None:
+        if not self.replay_size and self.batch_size != self.train_every:
+            allowed = f"agent.train_every ({self.train_every}) when agent.replay_size is 0"
+            refuse_option("agent.batch_size", self.batch_size, allowed)
+        if self.double and not self.target_every:
+            refuse_option("agent.double", self.double, "false when agent.target_every is 0")
+
     @property
     def unused_options(self) -> dict[str, str]:
         reasons = {} if self.loss == "huber" else {"huber_delta": "it needs agent.loss=huber"}
+        limit = "replay_size" if self.replay_size else "train_every"
+        if self.n > (step_count := self.replay_size or self.train_every):
+            reasons["n"] = f"a return spans at most agent.{limit} ({step_count}) steps"
         if not self.hidden and self.has_builtin_policy:
             reasons["activation"] = "agent.hidden is empty"
         return reasons

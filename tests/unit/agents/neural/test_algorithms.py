@@ -67,7 +67,7 @@ def test_the_linear_network_is_q_learning_at_twice_its_learning_rate():
 
 @pytest.mark.parametrize("double", [False, True])
 def test_a_dqn_update_equals_that_of_a_keras_model(double):
-    line = f"env=gym agent.hidden=[6,5] agent.double={double} agent.max_gradient_norm=0.3"
+    line = f"env=gym agent.n=1 agent.hidden=[6,5] agent.double={double} agent.max_gradient_norm=0.3"
     line += " agent.loss=huber agent.replay_size=0 agent.train_every=32 agent.warmup_steps=0"
     agent, state = create_agent(line, 2, learning_rate=0.01)
     state["target_weights"] = {name: -2 * w for name, w in state["weights"].items()}
@@ -162,6 +162,10 @@ def test_an_option_that_cannot_take_effect_is_refused(line, message):
         compose_config(line)
 
 
-def test_tuned_defaults_apply_only_to_their_task_and_yield_to_overrides():
-    lines = "env=cartpole", "env=cartpole agent.target_every=7", "env=gym"
-    assert [compose_config(line).agent.options["target_every"] for line in lines] == [500, 7, 100]
+def test_the_defaults_of_dqn_do_not_depend_on_the_environment():
+    assert compose_config("env=cartpole").agent == compose_config("env=gym").agent
+
+
+def test_the_default_return_length_allows_learning_without_replay():
+    config = compose_config("env=cartpole agent.replay_size=0 agent.batch_size=4")
+    assert config.agent.options["n"] > config.agent.options["train_every"]
