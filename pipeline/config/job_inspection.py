@@ -1,14 +1,14 @@
 """Builds a job's environment and agent, to check what their options alone cannot show."""
 
 import os
-from dataclasses import replace
 from typing import Annotated, NamedTuple
 
-import numpy as np
 from pydantic import Field
 
 from pipeline.agents.neural.lazy_tensorflow import require_tensorflow
+from pipeline.agents.neural.neural_agent import NeuralAgent
 from pipeline.agents.neural.spaces import select_spaces
+from pipeline.agents.neural.unread_options import list_unread_options
 from pipeline.config import targets
 from pipeline.config.compatibility import find_incompatibility, list_compatible_agents
 from pipeline.config.components import (
@@ -16,7 +16,6 @@ from pipeline.config.components import (
     attribute_errors,
 )
 from pipeline.config.run_config import RunConfig
-from pipeline.core.agent import is_neural
 from pipeline.core.environment import Environment
 from pipeline.core.errors import InputError
 from pipeline.core.metrics import MetricSchema
@@ -41,18 +40,20 @@ def inspect_job(config: RunConfig, env: Environment) -> JobInspection:
             " which has no episodes: set steps instead."
         )
     agent = _build_agent(config, env)
-    if is_neural(agent):
+    if isinstance(agent, NeuralAgent):
         require_tensorflow()
     plan = config.bind_plan(env, agent)
     schema = plan.schema
     parts = {"env": env, "agent": agent, "features": getattr(agent, "features", None)}
-    reasons = {
+    reasons = {}
+    if isinstance(agent, NeuralAgent) and is_plugin(agent):
+        for option in list_unread_options(agent, select_spaces(env), config.agent.options):
+            reasons[f"agent.{option}"] = f"no method of {type(agent).__name__} reads it"
+    reasons |= {
         f"{group}.{option}": reason
         for group, part in parts.items()
         for option, reason in getattr(part, "unused_options", {}).items()
     }
-    if is_neural(agent) and is_plugin(agent) and _ignores_hidden_sizes(config, env):
-        reasons["agent.hidden"] = f"{type(agent).__name__}.initialize_weights does not use it"
     if not schema.score:
         reasons["evaluation.points"] = reasons["env.evaluation_episodes"] = (
             f"env={config.env.name} is a bandit, so there is no greedy policy to evaluate"
@@ -82,22 +83,6 @@ def check_env(name: str, env: object) -> Environment:
     ):
         parse_value(f"env.{attribute}", _Count, int(getattr(env, attribute)))
     return env
-
-
-def _ignores_hidden_sizes(config: RunConfig, env: Environment) -> bool:
-    """A plug-in's own network inherits the option `hidden`, and need not read it."""
-
-    def list_shapes(hidden: list[int]) -> list[tuple[int, ...]]:
-        component = replace(config.agent, options=config.agent.options | {"hidden": hidden})
-        agent = replace(config, agent=component).make_agent(env)
-        agent = agent.bind_attributes(spaces=select_spaces(env))
-        return list(map(np.shape, agent.initialize_weights(np.random.default_rng(0)).values()))
-
-    hidden = config.agent.options.get("hidden")
-    if not (hidden and isinstance(hidden, list)):
-        return False
-    with attribute_errors("agent", config.agent.name):
-        return list_shapes(hidden) == list_shapes([8 if size > 8 else 16 for size in hidden])
 
 
 def _build_agent(config: RunConfig, env: Environment) -> object:

@@ -76,12 +76,18 @@ class PPO(NeuralAgent):
     supports_continuous_actions = True
 
     def __post_init__(self) -> None:
+        self._check_options()
+
+    def _check_options(self) -> None:
         if self.num_steps % self.num_minibatches:
             allowed = f"a divisor of agent.num_steps ({self.num_steps})"
             refuse_option("agent.num_minibatches", self.num_minibatches, allowed)
         if self.norm_adv and self.num_steps == self.num_minibatches:
             refuse_option("agent.norm_adv", True, "false when a minibatch has one step")
-        self.minibatch_count = self.update_epochs * self.num_minibatches
+
+    @property
+    def minibatch_count(self) -> int:
+        return self.update_epochs * self.num_minibatches
 
     @property
     def unused_options(self) -> dict[str, str]:

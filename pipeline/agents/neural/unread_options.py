@@ -1,0 +1,79 @@
+"""Finds the inherited options that a neural plug-in never reads, by tracing one update."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from pipeline.agents.neural.lazy_tensorflow import Tensor, tf, use_processor
+from pipeline.agents.neural.neural_agent import NeuralAgent
+from pipeline.agents.neural.rollout import count_columns, unpack_rollout
+from pipeline.agents.neural.spaces import Spaces
+from pipeline.core.options import call_constructor
+from pipeline.core.package import is_builtin_definition
+
+_read_names: dict[tuple[type, Spaces, str], set[str]] = {}
+
+
+def list_unread_options(
+    agent: NeuralAgent, spaces: Spaces, options: Mapping[str, Any]
+) -> list[str]:
+    """Return the options of `agent`'s built-in base class that none of its methods reads."""
+    base: Any = next(filter(is_builtin_definition, type(agent).__mro__))
+    inherited = [field.name for field in fields(base) if field.name in options]
+    if not inherited:
+        return []
+    # These options are tensors during an update, so their values select no code path.
+    dynamic = {*agent.scheduled_options, *agent.traced_options}
+    key = type(agent), spaces, repr({k: v for k, v in options.items() if k not in dynamic})
+    if key not in _read_names:
+        try:
+            _read_names[key] = _record_reads(agent, spaces, options)
+        except Exception:  # the run itself reports the fault, with its traceback
+            return []
+    return [name for name in inherited if name not in _read_names[key]]
+
+
+def _record_reads(prototype: NeuralAgent, spaces: Spaces, options: Mapping[str, Any]) -> set[str]:
+    """Return the names of the attributes that constructing, acting and updating read."""
+    names: set[str] = set()
+
+    def read_attribute(agent: NeuralAgent, name: str) -> Any:
+        names.add(name)
+        return object.__getattribute__(agent, name)
+
+    # Validating an option gives it no effect.
+    members = {"__getattribute__": read_attribute, "_check_options": lambda agent: None}
+    recorder_type = type(type(prototype).__name__, (type(prototype),), members)
+    agent = call_constructor(recorder_type, prototype.task, **options)
+    with use_processor():
+        tensors = {name: tf.ones(1) for name in prototype.scheduled_options}
+        tensors |= {
+            name: tf.constant(value, tf.float32 if isinstance(value, float) else tf.int64)
+            for name in prototype.traced_options
+            if (value := getattr(prototype, name)) is not None
+        }
+        _trace_update(agent.bind_attributes(spaces=spaces), tensors)
+    return names
+
+
+def _trace_update(agent: NeuralAgent, tensors: Mapping[str, Tensor]) -> None:
+    """Call each method that a driver calls, for one replicate. Nothing is compiled."""
+    rng = np.random.default_rng(0)
+    arrays = agent.initialize_weights(rng)
+    weights = {name: tf.constant(np.float32(array)[None]) for name, array in arrays.items()}
+    state = agent.initialize_state(weights)
+    action_noise = tf.constant(np.float32(agent.sample_action_noise(rng, 1)))
+    update_noise = tf.constant(np.float32(agent.sample_update_noise(rng, 1)))
+    rows = tf.zeros((1, agent.rollout_length, count_columns(agent.spaces)))
+    rollout = unpack_rollout(rows, agent.spaces)
+    masks = None if rollout.action_masks is None else rollout.action_masks[:, 0]
+    agent = agent.bind_attributes(**tensors)
+
+    def act_and_update() -> None:
+        agent.select_actions(weights, rollout.observations[:, 0], masks, action_noise)
+        agent.compute_action_values(weights, rollout.observations)
+        agent.update_state(state, rollout, update_noise)
+
+    tf.function(act_and_update, autograph=False).get_concrete_function()
