@@ -1,6 +1,7 @@
 # Dyna-Q+ (8.3).
 _target_: pipeline.agents.DynaQPlus
-bonus: 0.001 # κ: planning adds the reward κ √τ for an action last tried τ steps ago
+bonus: 0.0001 # κ: planning adds the reward κ √τ for an action last tried τ steps ago
+evaluate_with_bonus: false # true scores the table that it acts on; false scores one that is learned without the bonus
 planning_steps: 5 # simulated updates after each real step
 model: sampled # sampled draws from all observed outcomes; last keeps only the latest, which suits a deterministic task that changes
 step_size: 0.1 # fraction of the error that an update corrects; null is the sample average

@@ -25,16 +25,10 @@ class DynaQ(PlanningAgent):
 
     def learn(self, step: Transition, rng: Random) -> None:
         self.apply_backup(step)
-        self.update_model(step, rng)
+        self.model.record_transition(step, rng)
         for _ in range(self.planning_steps):
             pair = self.model.sample_pair(rng)
-            target = self.compute_planning_target(self.model.sample_slot(pair, rng), pair)
+            target = self.compute_outcome_target(self.model.sample_slot(pair, rng), pair)
             state, action = self.model.split_pair(pair)
             self.apply_target(state, action, target, step.episode)
         self.backup_count[0] += 1 + self.planning_steps
-
-    def update_model(self, step: Transition, rng: Random) -> None:
-        self.model.record_transition(step, rng)
-
-    def compute_planning_target(self, slot: int, pair: int) -> float:
-        return self.compute_outcome_target(slot, pair)

@@ -72,7 +72,8 @@ def test_dyna_q_plus_adds_a_bonus_and_plans_with_untried_actions(rng):
     agent.planning_steps = 200
     agent.learn(create_step(1, 0, 0.0, 3, True), rng)
     # Action 1 is a self-transition: q = 0.25 * sqrt(5) + 0.5 * max(q, 2.5).
-    assert agent.values[0].tolist() == [2 + 0.25 * math.sqrt(4), pytest.approx(1.809017)]
+    assert agent.bonus_values[0].tolist() == [2 + 0.25 * math.sqrt(4), pytest.approx(1.809017)]
+    assert agent.values[0].tolist() == [2, 1]
     assert agent.values[2].tolist() == [0, 0]
 
 
