@@ -1,3 +1,3 @@
 # Upper confidence bounds: Q + c √(ln t / N), untried arms first (2.7).
 _target_: pipeline.agents.UpperConfidenceBound
-c: 2 # weight of the confidence bonus
+c: null # weight of the confidence bonus; null follows the task's reward scale, and is 2 on the default bandit

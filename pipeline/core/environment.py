@@ -23,6 +23,14 @@ class Outcome(NamedTuple):
     regret: float
 
 
+class RewardScale(NamedTuple):
+    """What a bandit's agents may assume, where an option that depends on the scale is null."""
+
+    mean: float = 0.0  # of the arms' true values
+    spread: float = 1.0  # of the arms' true values around `mean`
+    noise: float = 1.0  # of a reward around a model of its arm's value
+
+
 def convert_state(state: Any) -> Any:
     """Return a state number as an int, and a vector observation unchanged."""
     return state if isinstance(state, tuple | list) or np.ndim(state) else int(state)
@@ -100,6 +108,12 @@ class Environment:
         instance = copy.deepcopy(self)
         instance.freeze_dynamics()
         return instance
+
+    def get_reward_scale(self) -> RewardScale:
+        """Return the scale that `reward_range` implies, or else that of a standard normal."""
+        low, high = (0, 1) if self.binary_rewards else self.reward_range
+        radius = (high - low) / 2
+        return RewardScale(low + radius, radius, radius) if 0 < radius < math.inf else RewardScale()
 
     def freeze_dynamics(self) -> None:
         """Stop any change of the task over time. Called before evaluation, and undone after it."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pipeline.core.budget import Budget
-from pipeline.core.environment import Environment
+from pipeline.core.environment import Environment, RewardScale
 from pipeline.core.protocols import Booleans, Floats, Integers, compiled
 
 
@@ -37,6 +37,7 @@ class Task:
     observation_low: Floats = field(default_factory=lambda: np.zeros(0))
     observation_high: Floats = field(default_factory=lambda: np.zeros(0))
     reward_range: tuple[float, float] = -math.inf, math.inf
+    reward_scale: RewardScale = RewardScale()  # noqa: RUF009 (immutable)
     step_count: Integers = field(default_factory=lambda: np.zeros(1, np.int64))
     action_mask: Booleans = field(init=False)
 
@@ -65,4 +66,5 @@ def create_task(env: Environment, budget: Budget) -> Task:
         observation_low=low,
         observation_high=high,
         reward_range=(float(reward_low), float(reward_high)),
+        reward_scale=RewardScale(*map(float, env.get_reward_scale())),
     )

@@ -23,5 +23,5 @@ def test_bash_completes_commands_flags_and_overrides(tmp_path):
 
 
 def test_describe_runs_as_a_process_without_creating_a_store(tmp_path):
-    assert "agent.c=2" in run_command("describe agent=ucb", tmp_path)
+    assert "agent.c=null" in run_command("describe agent=ucb", tmp_path)
     assert not list(tmp_path.iterdir())

@@ -1,8 +1,7 @@
 """Action-value methods (sections 2.2 to 2.6)."""
 
-from typing import Any
-
 from pipeline.agents.exploration import CachedArgmax, EpsilonGreedy
+from pipeline.agents.schedules import Epsilon, NonNegativeSchedule, StepSize
 from pipeline.agents.value_table import ValueTable
 from pipeline.core.agent import Transition
 from pipeline.core.protocols import Random, compiled
@@ -15,10 +14,21 @@ class ActionValues(ValueTable):
 
     fits = "bandit"
 
-    def __init__(self, task: Task, **options: Any) -> None:
-        super().__init__(task, **options)
+    def __init__(
+        self,
+        task: Task,
+        step_size: StepSize | None,
+        epsilon: Epsilon,
+        initial_value: float | None,
+        temperature: NonNegativeSchedule | None = 0,
+        noise: NonNegativeSchedule = 0,
+    ) -> None:
+        mean, spread, _ = task.reward_scale
+        initial_value = mean if initial_value is None else initial_value
+        temperature = 0.2 * spread if temperature is None else temperature
+        super().__init__(task, step_size, epsilon, initial_value, temperature, noise)
         if type(self.exploration) is EpsilonGreedy:
-            self.exploration = CachedArgmax(task, options["epsilon"])
+            self.exploration = CachedArgmax(task, epsilon)
 
     def learn(self, step: Transition, rng: Random) -> None:
         self.update_value(0, step.action, step.reward, step.episode)

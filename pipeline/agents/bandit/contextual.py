@@ -1,7 +1,10 @@
 """Contextual agents, which differ in how they explore around one linear model for each arm."""
 
+import math
+
 import numpy as np
 
+from pipeline.agents.bandit.reward_bounds import get_exploration_scale
 from pipeline.agents.bandit.ridge import RidgeModels
 from pipeline.agents.exploration import EpsilonGreedy
 from pipeline.agents.schedules import Epsilon
@@ -10,6 +13,15 @@ from pipeline.core.agent import Transition
 from pipeline.core.options import NonNegative, Positive
 from pipeline.core.protocols import Floats, Random, compiled
 from pipeline.core.task import Task
+
+
+def _select_width_factor(task: Task, factor: float) -> float:
+    """Return `factor`, or without a context the size of the arms' values.
+
+    With a constant context, only the width lifts an untried arm's estimate of 0 above the others.
+    """
+    mean, spread, _ = task.reward_scale
+    return factor if task.observation_size > 1 else abs(mean) + spread
 
 
 class RidgeAgent:
@@ -36,9 +48,12 @@ class RidgeAgent:
 class LinUCB(RidgeAgent):
     """Disjoint LinUCB (Li et al., 2010). A tie goes to the first arm, as in MABWiser."""
 
-    def __init__(self, task: Task, alpha: NonNegative, ridge: Positive) -> None:
+    def __init__(self, task: Task, alpha: NonNegative | None, ridge: Positive) -> None:
         super().__init__(task, ridge)
-        self.alpha = alpha
+        # The bonus covers both the noise and the weights' distance from 0.
+        _, spread, noise = task.reward_scale
+        default = _select_width_factor(task, math.sqrt(noise * spread))
+        self.alpha = default if alpha is None else alpha
 
     def act(self, state: Floats, episode: int, rng: Random) -> int:
         return self.models.find_highest_bound(state, self.alpha)
@@ -48,9 +63,9 @@ class LinUCB(RidgeAgent):
 class LinearThompson(RidgeAgent):
     """Posterior sampling with the covariance `noise_std`² A⁻¹ (Agrawal & Goyal, 2013)."""
 
-    def __init__(self, task: Task, noise_std: Positive, ridge: Positive) -> None:
+    def __init__(self, task: Task, noise_std: Positive | None, ridge: Positive) -> None:
         super().__init__(task, ridge)
-        self.noise_std = noise_std
+        self.noise_std = noise_std or _select_width_factor(task, get_exploration_scale(task))
 
     def act(self, state: Floats, episode: int, rng: Random) -> int:
         scores = self.models.refresh_estimates(state)

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from pipeline.agents.bandit.index_policy import IndexPolicy
+from pipeline.agents.bandit.reward_bounds import select_bonus_weight
 from pipeline.core.agent import Transition
 from pipeline.core.options import NonNegative
 from pipeline.core.protocols import Random, compiled, shared
@@ -23,9 +24,10 @@ class DiscountedUCB(IndexPolicy):
     """
 
     def __init__(
-        self, task: Task, discount: Annotated[float, Field(gt=0, le=1)], c: NonNegative
+        self, task: Task, discount: Annotated[float, Field(gt=0, le=1)], c: NonNegative | None
     ) -> None:
         super().__init__(task)
+        c = select_bonus_weight(task, c, factor=0.5)
         self.discount = discount
         total_counts = np.cumsum(discount ** np.arange(task.episodes))
         self.squared_scales = shared(c * c * np.log(total_counts))

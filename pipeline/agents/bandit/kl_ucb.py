@@ -65,8 +65,8 @@ class BernoulliKLUCB(IndexPolicy):
         self.entropies[step.action] = entropy
 
 
-def create_kl_ucb(task: Task, noise_std: Positive) -> IndexPolicy:
+def create_kl_ucb(task: Task, noise_std: Positive | None) -> IndexPolicy:
     """For Gaussian rewards, the KL bound is UCB with c = sqrt(2) `noise_std`."""
     if task.binary_rewards:
         return BernoulliKLUCB(task)
-    return UpperConfidenceBound(task, math.sqrt(2) * noise_std)
+    return UpperConfidenceBound(task, math.sqrt(2) * (noise_std or task.reward_scale.noise))

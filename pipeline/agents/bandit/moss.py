@@ -19,13 +19,13 @@ class MOSS(IndexPolicy):
     b is the length of the task's `reward_range`, or 2 `noise_std` for unbounded rewards.
     """
 
-    def __init__(self, task: Task, noise_std: Positive) -> None:
+    def __init__(self, task: Task, noise_std: Positive | None) -> None:
         super().__init__(task)
         width = get_reward_width(task)
         if math.isfinite(width):
             self.unused_options = {"noise_std": "the rewards are bounded, so their range is used"}
         else:
-            width = 2 * noise_std
+            width = 2 * (noise_std or task.reward_scale.noise)
         # By pull count, from 1. The last entry is 0, as are all that would follow it.
         counts = np.arange(1, task.episodes // task.actions + 2)
         log_ratios = np.maximum(np.log(task.episodes / (task.actions * counts)), 0)

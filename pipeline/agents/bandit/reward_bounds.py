@@ -1,4 +1,4 @@
-"""For agents whose formulas assume rewards within a known interval."""
+"""For agents whose formulas depend on the interval or the scale of the rewards."""
 
 import math
 
@@ -10,6 +10,22 @@ def get_reward_width(task: Task) -> float:
     """Return the length of the rewards' interval, which is inf if they are unbounded."""
     low, high = task.reward_range
     return high - low
+
+
+def get_exploration_scale(task: Task) -> float:
+    """Return the rewards' noise, up to the spread of the arms' values.
+
+    A bonus beyond that spread only delays the choice among arms that differ by less.
+    """
+    return min(task.reward_scale.noise, task.reward_scale.spread)
+
+
+def select_bonus_weight(task: Task, c: float | None, factor: float) -> float:
+    """Return `c`, or else half of the rewards' interval, or else `factor` times their scale."""
+    if c is not None:
+        return c
+    width = get_reward_width(task)
+    return width / 2 if math.isfinite(width) else factor * get_exploration_scale(task)
 
 
 def find_unbounded_rewards(env: Environment) -> str | None:

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from pipeline.agents.bandit.index_policy import IndexPolicy
+from pipeline.agents.bandit.reward_bounds import select_bonus_weight
 from pipeline.core.agent import Transition
 from pipeline.core.options import NonNegative
 from pipeline.core.protocols import Random, compiled, shared
@@ -18,9 +19,10 @@ class SlidingWindowUCB(IndexPolicy):
     """Scores an arm Q + c sqrt(ln min(t, window_steps) / N), with Q and N over the window."""
 
     def __init__(
-        self, task: Task, window_steps: Annotated[int, Field(ge=1)], c: NonNegative
+        self, task: Task, window_steps: Annotated[int, Field(ge=1)], c: NonNegative | None
     ) -> None:
         super().__init__(task)
+        c = select_bonus_weight(task, c, factor=0.5)
         size = min(window_steps, task.episodes)
         self.scales = shared(c * np.sqrt(np.log(np.arange(1, size + 1))))
         self.widths = np.zeros(task.actions)

@@ -60,13 +60,15 @@ class BetaThompson(IndexPolicy):
 
 def create_thompson(
     task: Task,
-    prior_mean: float,
-    prior_std: Positive,
-    noise_std: Positive,
+    prior_mean: float | None,
+    prior_std: Positive | None,
+    noise_std: Positive | None,
     prior_successes: Positive,
     prior_failures: Positive,
 ) -> IndexPolicy:
     """Return the agent whose prior is conjugate to the task's rewards."""
     if task.binary_rewards:
         return BetaThompson(task, prior_successes, prior_failures)
-    return GaussianThompson(task, prior_mean, prior_std, noise_std)
+    mean, spread, noise = task.reward_scale
+    prior_mean = mean if prior_mean is None else prior_mean
+    return GaussianThompson(task, prior_mean, prior_std or spread, noise_std or noise)

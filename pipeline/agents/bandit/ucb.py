@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from pipeline.agents.bandit.index_policy import IndexPolicy
+from pipeline.agents.bandit.reward_bounds import select_bonus_weight
 from pipeline.agents.selection import argmax
 from pipeline.core.agent import Transition
 from pipeline.core.options import NonNegative
@@ -16,8 +17,9 @@ from pipeline.core.task import Task
 class UpperConfidenceBound(IndexPolicy):
     """Scores an arm Q + c sqrt(ln t / N), and pulls untried arms first."""
 
-    def __init__(self, task: Task, c: NonNegative) -> None:
+    def __init__(self, task: Task, c: NonNegative | None) -> None:
         super().__init__(task)
+        c = select_bonus_weight(task, c, factor=2)
         self.scales = shared(c * np.sqrt(np.log(np.arange(1, task.episodes + 1))))
         self.widths = np.full(task.actions, math.inf)
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from pipeline.core.environment import RewardScale
 from pipeline.core.options import NonNegative
 from pipeline.core.protocols import Random, compiled
 from pipeline.envs.bandits.base import ArmCount
@@ -60,6 +61,13 @@ class GaussianBandit(ContextFreeBandit):
     @property
     def random_value(self) -> float:
         return float(self.listed_means.mean()) if len(self.listed_means) else self.value_mean
+
+    def get_reward_scale(self) -> RewardScale:
+        mean, spread = self.value_mean, self.value_std or self.reward_std
+        if len(self.listed_means):  # their range is known, but not which arm has which
+            low, high = self.listed_means.min(), self.listed_means.max()
+            mean, spread = (low + high) / 2, max((high - low) / 2, self.reward_std)
+        return RewardScale(mean, spread or 1, self.reward_std or spread or 1)
 
     def get_reference_curves(self, step_count: int) -> ReferenceCurves:
         if not (self.is_stationary and len(self.listed_means)):

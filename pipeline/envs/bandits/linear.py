@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from pipeline.core.environment import RewardScale
 from pipeline.core.lanes import LANE_COUNT, compute_dot_products, create_lane_array, get_item_view
 from pipeline.core.options import NonNegative
 from pipeline.core.protocols import Random, compiled
@@ -37,6 +38,9 @@ class LinearBandit(ContextualBandit):
         half = self.observation_size / 2
         mean_std = math.exp(math.lgamma(half + 0.5) - math.lgamma(half)) / math.sqrt(half)
         return mean_std * compute_expected_maximum(self.actions)
+
+    def get_reward_scale(self) -> RewardScale:
+        return RewardScale(noise=self.reward_std or 1)
 
     def draw_problem(self, rng: Random) -> None:
         size = self.observation_size

@@ -33,7 +33,7 @@ def test_an_inherited_option_has_the_meaning_of_its_base(write_file):
     )
     write_file("conf/agent/derived.yaml", "_target_: derived_agents.Derived\nalpha: 2\nridge: 1\n")
     option = describe_config(["agent=derived"], ["conf"]).options["agent.alpha"]
-    assert (option.default, option.meaning) == (2, "weight of the confidence bonus")
+    assert option.default == 2 and option.meaning.startswith("weight of the confidence bonus")
 
 
 def test_the_command_describes_an_environment_and_a_preset():

@@ -145,7 +145,7 @@ def test_a_schedule_can_be_changed_in_part():
 def test_a_user_s_file_wins_over_the_packaged_one(tmp_path, write_file):
     write_file(
         "mine/agent/ucb.yaml",
-        (ROOT / "conf/agent/ucb.yaml").read_text().replace("c: 2", "c: 7"),
+        (ROOT / "conf/agent/ucb.yaml").read_text().replace("c: null", "c: 7"),
     )
     assert compose_config("agent=ucb", tmp_path / "mine").agent.options["c"] == 7
     write_file("mine/config.yaml", "seed: 3\n")
