@@ -25,7 +25,7 @@ from pipeline.agents.neural.rollout import Rollout
 from pipeline.agents.schedules import Epsilon, PositiveSchedule, create_schedule, per_episode
 from pipeline.agents.selection import argmax, largest, pick
 from pipeline.core.agent import Transition
-from pipeline.core.environment import Environment, outcome
+from pipeline.core.environment import Environment, RewardScale, outcome
 from pipeline.core.metric_recorder import Metric
 from pipeline.core.metrics import MetricSpec
 from pipeline.core.options import InputFile, NonNegative, Positive, Probability
@@ -51,6 +51,7 @@ __all__ = [
     "PositiveSchedule",
     "Probability",
     "QNetwork",
+    "RewardScale",
     "RidgeModels",
     "Rollout",
     "Task",

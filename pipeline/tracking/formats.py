@@ -15,6 +15,10 @@ _FORMAT_1_OPTIONS: dict[str, dict[str, Any]] = {
     "pipeline.envs.LiveEnv": {"action_mask": False},
     "pipeline.agents.DynaQ": {"model": "last"},
 }
+# The same for format 2.
+_FORMAT_2_OPTIONS: dict[str, dict[str, Any]] = {
+    "pipeline.agents.DynaQPlus": {"evaluate_with_bonus": True},
+}
 
 
 def get_format_version(run: StoredRun) -> int:
@@ -32,12 +36,13 @@ def get_format_version(run: StoredRun) -> int:
 
 def migrate_config(config: dict[str, Any], version: int) -> dict[str, Any]:
     """Return the current form of a config that was stored in format `version`."""
-    if version > 1:
+    if version > 2:
         return config
+    added_options = _FORMAT_1_OPTIONS if version == 1 else _FORMAT_2_OPTIONS
     migrated = dict(config)
-    for key in "env", "agent":
-        target = MOVED_TARGETS.get(config[key]["_target_"], config[key]["_target_"])
-        migrated[key] = config[key] | {"_target_": target} | _FORMAT_1_OPTIONS.get(target, {})
+    for key in config.keys() & {"env", "agent"}:
+        if target := MOVED_TARGETS.get(name := config[key].get("_target_"), name):
+            migrated[key] = config[key] | {"_target_": target} | added_options.get(target, {})
     return migrated
 
 

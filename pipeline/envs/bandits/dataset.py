@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.core.environment import RewardScale
 from pipeline.core.input_files import create_file_reference, is_file_reference, require_snapshot
 from pipeline.core.options import InputFile
 from pipeline.core.protocols import Random, compiled
@@ -54,6 +55,11 @@ class DatasetBandit(ContextualBandit):
         ignored = tuple(options["ignore_columns"])
         content = _remove_columns(source, options["label"], ignored, options.get("header"))
         return options | {"path": create_file_reference(options["path"]["path"], content)}
+
+    def get_reward_scale(self) -> RewardScale:
+        # A row determines its rewards, so only a model's error acts as noise. docs/bandits.md has
+        # the measurements behind this value.
+        return RewardScale(mean=0.5, spread=0.5, noise=0.1)
 
     def draw_context(self, rng: Random) -> None:
         # One step of a Fisher-Yates shuffle, so that a short replicate shuffles few rows.
