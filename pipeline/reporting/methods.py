@@ -9,6 +9,7 @@ from pipeline.analysis.statistics import MIN_WELCH_SIZE
 from pipeline.analysis.task_results import TaskAggregate
 from pipeline.reporting import views
 from pipeline.reporting.formatting import STATISTIC_LABELS, format_count, format_names
+from pipeline.reporting.task_verdict import SOURCE_LABELS
 from pipeline.reporting.tuning_effort import describe_efforts
 from pipeline.reporting.verdict import describe_missing_scores
 
@@ -208,14 +209,17 @@ def _get_min_size(panel: Panel, test: Difference) -> int:
 def _describe_aggregate(aggregate: TaskAggregate | None) -> Iterator[str]:
     if aggregate is None or not aggregate.settings:
         return
-    text = f"Results across {len(aggregate.tasks)} tasks use normalised scores"
-    text += " (Agarwal et al., 2021)"
+    low = " or ".join(dict.fromkeys(SOURCE_LABELS[task.low_source] for task in aggregate.tasks))
+    high = " or ".join(dict.fromkeys(SOURCE_LABELS[task.high_source] for task in aggregate.tasks))
+    yield (
+        f"Results across {len(aggregate.tasks)} tasks use normalised scores (Agarwal et al., 2021),"
+        f" on which 0 is {low} and 1 is {high}."
+    )
     if any(setting.has_interval for setting in aggregate.settings):
-        text += (
-            ", with t intervals from a stratified Bayesian bootstrap, in which replicates that"
-            " share a seed keep one weight"
+        yield (
+            "Their t intervals use the standard error of a stratified Bayesian bootstrap, in which"
+            " replicates that share a seed keep one weight."
         )
-    yield f"{text}."
     if test_count := sum(test.is_tested for test in aggregate.improvements):
         correction = ", adjusted by Holm's method over the pairs" * (test_count > 1)
         yield f"Differences across tasks were tested with that standard error{correction}."

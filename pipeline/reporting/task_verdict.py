@@ -16,8 +16,8 @@ AGGREGATE_LABELS = {
     "iqm": "interquartile mean",
     "optimality_gap": "optimality gap",
 }
-_SOURCE_LABELS = {
-    "user": "set by the user",
+SOURCE_LABELS = {
+    "user": "a score set by the user",
     "random_value": "the random policy",
     "optimal_value": "the optimum",
     "reference_value": "the environment's reward threshold",
@@ -91,13 +91,19 @@ def _describe_leader(aggregate: TaskAggregate, panels: Sequence[Panel]) -> Itera
         f"Its difference from {name} is {difference}. Its probability of improvement over {name}"
         f" is {format_interval(*closest.probability)}."
     )
+    if tied and 0 < closest.difference.ci_low < closest.difference.ci_high:
+        yield "Only p, not the interval, allows for the number of comparisons."
     if tested and untested:
         yield f"One replicate cannot test it against {format_rivals(untested)}."
     conflicts = [
         test
         for test in aggregate.improvements
         if round(test.difference.value, 9) > 0 > round(test.probability.value - 0.5, 9)
-        and (test is closest or test.p_adjusted < ALPHA or test.probability.ci_high < 0.5)
+        and (
+            test is closest
+            or (test.a == 0 and test.p_adjusted < ALPHA)
+            or test.probability.ci_high < 0.5
+        )
     ]
     conflicts.sort(key=lambda test: test is not closest)
     yield from (_explain_conflict(aggregate, test) for test in conflicts[:MAX_NAMES])
@@ -116,7 +122,7 @@ def _explain_conflict(aggregate: TaskAggregate, test: Improvement) -> str:
     sizes = [f"{leads[i]:+.2g} on {aggregate.tasks[i].title}" for i in np.argsort(-np.abs(leads))]
     return (
         f"{a.name} has a higher {label} than {b.name}, but a probability of improvement of"
-        f" {test.probability.value:.2f}. The {label} depends on the size of each difference, and"
+        f" {test.probability.value:.3g}. The {label} depends on the size of each difference, and"
         f" the probability only on its sign: a replicate of {b.name} wins more often on"
         f" {format_names(lost)}. In mean normalised score, {a.name} minus {b.name} is"
         f" {format_names(sizes, _MAX_TASKS_NAMED)}."
@@ -139,8 +145,8 @@ def _describe_scales(aggregate: TaskAggregate) -> Iterator[str]:
     for task in stated[:_MAX_TASKS_NAMED]:
         yield (
             f"On {task.title}, 0 is a {task.metric} of {format_number(task.low)}"
-            f" ({_SOURCE_LABELS[task.low_source]}) and 1 is {format_number(task.high)}"
-            f" ({_SOURCE_LABELS[task.high_source]})."
+            f" ({SOURCE_LABELS[task.low_source]}) and 1 is {format_number(task.high)}"
+            f" ({SOURCE_LABELS[task.high_source]})."
         )
     if len(stated) > _MAX_TASKS_NAMED:
         yield "reference_scores.csv has the reference scores of every task."
@@ -151,8 +157,8 @@ def _describe_scales(aggregate: TaskAggregate) -> Iterator[str]:
         task, widest = aggregate.tasks[index], aggregate.tasks[spreads.argmax()]
         yield (
             f"{task.title} counts for almost nothing: on its scale from {format_number(task.low)}"
-            f" ({_SOURCE_LABELS[task.low_source]}) to {format_number(task.high)}"
-            f" ({_SOURCE_LABELS[task.high_source]}), the settings' means differ by at most"
+            f" ({SOURCE_LABELS[task.low_source]}) to {format_number(task.high)}"
+            f" ({SOURCE_LABELS[task.high_source]}), the settings' means differ by at most"
             f" {spreads[index]:.2g}, against {spreads.max():.2g} on {widest.title}."
             " report.reference_scores sets another scale."
         )

@@ -139,6 +139,7 @@ def test_a_single_test_is_not_called_adjusted():
     comparison = compare_tasks(x={"a": HIGH, "b": LOW}, y={"a": HIGH, "b": LOW})
     verdict = describe_comparison(comparison)
     assert "adjusted" not in verdict[verdict.index("Across") :]
+    assert "0 is the random policy and 1 is the optimum." in describe_methods(comparison)
 
 
 def test_diverged_settings_and_failed_runs_are_counted():
@@ -208,7 +209,7 @@ def test_a_task_that_drops_out_is_named(shared_titles, scores, diverged, reason)
 def test_a_higher_mean_with_a_low_probability_of_improvement_is_explained():
     close = {"a": [0.4, 0.5] * 5, "b": [0.55, 0.6] * 5}
     verdict = describe_comparison(compare_tasks(x={"a": HIGH, "b": LOW}, y=close, z=close))
-    assert "a has a higher mean than b, but a probability of improvement of 0.33." in verdict
+    assert "a has a higher mean than b, but a probability of improvement of 0.333." in verdict
     assert "b wins more often on y, z. In mean normalised score, a minus b is +0.7 on x," in verdict
     agreeing = compare_tasks(x={"a": HIGH, "b": LOW}, y={"a": HIGH, "b": LOW}, z=close)
     assert "higher mean" not in describe_comparison(agreeing)
