@@ -13,6 +13,7 @@ from pipeline.core.input_files import (
     is_file_reference,
     require_snapshot,
 )
+from pipeline.core.secret_options import is_reference, reveal_values
 
 
 def list_file_references(configs: Any) -> dict[str, list[dict[str, str]]]:
@@ -56,6 +57,9 @@ def restore_input_files(configs: Any, read_artifact: Callable[[str], bytes]) -> 
 
 def hash_named_files(options: Any) -> dict[str, str]:
     """Hash the files that plain text options name, so that runs on other data are not pooled."""
+    if is_reference(options):  # named by the reference, as the path is not stored
+        digest = next(iter(hash_named_files(reveal_values(options)).values()), None)
+        return {options["reference"]: digest} if digest else {}
     if isinstance(options, dict | list) and not is_file_reference(options):
         items = options.values() if isinstance(options, dict) else options
         return {path: sha for item in items for path, sha in hash_named_files(item).items()}

@@ -161,6 +161,7 @@ def redact_override(override: str) -> str:
     is_parent = unquoted.startswith(("{", "[")) and any(
         k.startswith(f"{name}.") for k in _secret_keys
     )
+    is_parent |= any(own in value for own in _secret_keys) and name.startswith(("runs", "hydra"))
     if (is_parent or is_secret_key(name)) and not _is_reference(unquoted):
         return f"{key}={REDACTED}"
     if _SECRET_KEY.search(name) and not _is_reference(unquoted):

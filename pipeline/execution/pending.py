@@ -62,6 +62,8 @@ def _may_be_secret(override: str) -> bool:
     """Whether it gives text to a plug-in's option, whose type is not known before it is loaded."""
     key, _, value = override.lstrip("+").partition("=")
     group, _, option = key.partition(".")
+    if group == "runs":
+        return any(map(_may_be_secret, re.findall(r"[\w.]+=[^\s'\"]+", value)))
     if group not in COMPONENT_GROUPS or _HARMLESS_VALUE.fullmatch(value.strip("'\"")):
         return False
     if not option:

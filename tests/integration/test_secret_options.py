@@ -1,6 +1,7 @@
 """Secret options and ignored columns. Each test scans every byte that was written or printed."""
 
 import gzip
+import shlex
 import shutil
 import traceback
 import zipfile
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from pipeline import api
+from pipeline.config.input_files import hash_named_files
 from pipeline.core import input_files, secret_options, secrets
 from pipeline.core.errors import InputError
 from pipeline.execution.pending import list_pending_sweeps, record_pending_sweep
@@ -256,6 +258,22 @@ def test_a_path_from_a_variable_is_stored_as_its_reference(monkeypatch, tmp_path
     shutil.rmtree(directory)
     run_line(f"rerun {sweep_id}")
     assert list_rewards() == [3, 3] and not find_leaks()
+
+
+def test_a_file_that_a_variable_names_is_hashed_under_its_reference(monkeypatch):
+    monkeypatch.setenv("SERVICE_KEY", "secret_service.py")
+    (job,) = plan_jobs(f"env=service {SMALL}", "conf")
+    (digest,) = hash_named_files("secret_service.py").values()
+    assert hash_named_files(job.config["env"]) == {"${oc.env:SERVICE_KEY}": digest}
+
+
+def test_a_line_of_runs_on_the_command_line_holds_no_secret():
+    write_options("")
+    runs = f"runs=['env.credential={SECRET}','env.api_key=${{oc.env:SERVICE_KEY}}']"
+    with record_pending_sweep("id", create_request(shlex.join(["testbed", runs]), [runs])):
+        assert not find_leaks()
+    run_line(f'run -m env=service {SMALL} "{runs}"')
+    assert list_rewards() == [len(SECRET)] * 2 and not find_leaks()
 
 
 @pytest.mark.parametrize(
