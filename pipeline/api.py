@@ -130,6 +130,7 @@ def compare(
     config_dir: str | Path | None = None,
     trust: bool = False,
     workers: int | None = None,
+    pool_versions: bool = False,
 ) -> Result:
     """As `testbed compare`. Beside ids, it takes `report.KEY=VALUE` strings and dicts of them.
 
@@ -146,9 +147,11 @@ def compare(
         parse_value("window", JOB_SETTINGS["window"] | None, window),
         parse_value("statistic", Literal["mean", "iqm"], statistic or "mean"),
         metric,
+        parse_value("pool_versions", bool, pool_versions),
     )
     flags = {"filter": filter, "window": window, "metric": metric, "statistic": statistic}
     words = ["compare", *selected, *overrides, *["--confirm"] * confirm, *["--trust"] * trust]
+    words += ["--pool-versions"] * options.pools_versions
     command = _format_command(words, **flags, out=out, uri=uri, config_dir=config_dir)
     request = create_request(command, overrides, uri, config_dir, confirm=confirm, trust=trust)
     selection = RunSelection(tuple(selected), filter)

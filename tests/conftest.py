@@ -6,7 +6,7 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
-from pipeline.config import targets
+from pipeline.core import user_modules
 
 settings.register_profile(
     "seeded",
@@ -29,9 +29,8 @@ def working_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     yield
-    for name in targets._loaded:
-        sys.modules.pop(name, None)
-    targets._loaded.clear()
+    names = user_modules.list_tracked_modules()
+    user_modules.unload_modules(name for name in names if name.partition(".")[0] != "tests")
 
 
 @pytest.fixture(autouse=True)

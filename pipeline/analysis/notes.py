@@ -26,10 +26,23 @@ class MixedVersions:
     """Runs were made by different code. `changes` lists the files and packages that differ.
 
     `separated` names the settings or panels that have one config and were not pooled.
+    `is_pooled` says that the user asked to count all versions as one.
     """
 
     changes: tuple[str, ...]
     separated: tuple[str, ...]
+    is_pooled: bool = False
+
+
+@dataclass(frozen=True)
+class OldStepRule:
+    """These panels were scored by the rule for step budgets of formats 1 and 2.
+
+    `has_new_rule` says whether another panel was scored by the current rule.
+    """
+
+    titles: tuple[str, ...]
+    has_new_rule: bool
 
 
 @dataclass(frozen=True)
@@ -76,6 +89,7 @@ type Note = (
     ExcludedRun
     | RepeatedRuns
     | MixedVersions
+    | OldStepRule
     | LeaderDifferencesOnly
     | SelectionBias
     | UnusedReferenceScores

@@ -21,6 +21,7 @@ class ComparisonOptions:
     window: int | None = None  # None is the largest that the runs were stored with
     statistic: str = "mean"  # or "iqm"
     metric: str | None = None  # ranks the settings; None is their `objective`
+    pools_versions: bool = False  # runs count as one version, whatever their code and data
 
 
 class Estimate(NamedTuple):

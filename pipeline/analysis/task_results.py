@@ -14,8 +14,9 @@ type ReferenceSource = Literal[
     "user", "random_value", "optimal_value", "reference_value", "worst", "best"
 ]
 # Why a panel is no task of the aggregate: its reference scores span no range; all its settings
-# diverged; the settings with most tasks have no score on it; a later version of it is compared.
-type ExclusionReason = Literal["unscaled", "diverged", "unshared", "superseded"]
+# diverged; the settings with most tasks have no score on it; a later version of it is compared;
+# it has scores by the old rule for step budgets, and another has scores by the new one.
+type ExclusionReason = Literal["unscaled", "diverged", "unshared", "superseded", "old_step_rule"]
 
 
 class Interval(NamedTuple):

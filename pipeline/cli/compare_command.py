@@ -32,6 +32,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=["png", "svg", "pdf"],
         help="of the figures; may be repeated. The same as report.formats=[...]",
     )
+    add(
+        "--pool-versions",
+        action="store_true",
+        help="pool and rank runs although their code or data differ",
+    )
     shared.add_confirm(parser)
     shared.add_trust(parser)
     shared.add_workers(parser)
@@ -47,7 +52,9 @@ def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor
     from pipeline.execution.compare import RunSelection, compare_stored_runs
 
     selection = RunSelection(tuple(arguments.ids), arguments.filter)
-    options = ComparisonOptions(arguments.window, arguments.statistic, arguments.metric)
+    options = ComparisonOptions(
+        arguments.window, arguments.statistic, arguments.metric, arguments.pool_versions
+    )
     if arguments.format:
         arguments.overrides.append(f"report.formats=[{','.join(dict.fromkeys(arguments.format))}]")
     request = shared.build_request(arguments)

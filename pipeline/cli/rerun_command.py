@@ -31,8 +31,12 @@ def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor
     for check in checks:
         print(f"{check.name}: " + "\n    ".join(check.lines))
     identical_count = sum(check.is_identical for check in checks)
+    rescored_count = sum(check.is_rescored for check in checks)
+    has_differences = identical_count + rescored_count < len(checks)
+    heading = "Different" if has_differences else "Rescored" if rescored_count else "Identical"
+    rescored = f" {rescored_count} repeat their training, and have scores by the new step rule."
     print(
-        f"{'Identical' if identical_count == len(checks) else 'Different'}: {identical_count} of"
-        f" {len(checks)} runs repeat to the bit, in sweep {outcome.sweep.id}."
+        f"{heading}: {identical_count} of {len(checks)} runs repeat to the bit, in sweep"
+        f" {outcome.sweep.id}.{rescored if rescored_count else ''}"
     )
-    return int(identical_count < len(checks))
+    return int(has_differences)

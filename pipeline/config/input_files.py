@@ -1,12 +1,12 @@
 """Moves the files of `InputFile` options between this process and a sweep's artifacts."""
 
 import contextlib
-import hashlib
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from pipeline.core.digests import hash_file
 from pipeline.core.input_files import (
     create_snapshot,
     find_snapshot,
@@ -65,8 +65,8 @@ def hash_named_files(options: Any) -> dict[str, str]:
         return {path: sha for item in items for path, sha in hash_named_files(item).items()}
     if not (isinstance(options, str) and os.path.isfile(options)):  # noqa: PTH113 (never raises)
         return {}
-    with contextlib.suppress(OSError), Path(options).open("rb") as file:
-        return {options: hashlib.file_digest(file, "sha256").hexdigest()}
+    with contextlib.suppress(OSError):
+        return {options: hash_file(Path(options))}
     return {}
 
 

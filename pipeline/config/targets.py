@@ -1,79 +1,100 @@
 """Finds the class or function that a `_target_` names, built in or in the user's directories."""
 
 import importlib
-import re
 import sys
+import tempfile
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from itertools import starmap
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
+from pipeline.core import user_modules
 from pipeline.core.errors import InputError
 from pipeline.core.package import PACKAGE
 
 # A wheel holds conf/ inside the package; a checkout holds it beside the package.
 CONF = PACKAGE.parent / "conf" if (PACKAGE.parent / "MLproject").is_file() else PACKAGE / "conf"
 
-_loaded: dict[str, tuple[Path, bytes]] = {}
+_added_directories: list[str] = []
+_checked_modules: set[str] = set()
+_stored_directories: list[tempfile.TemporaryDirectory[str]] = []
 
 
 def list_plugin_directories(config_dirs: Iterable[str]) -> list[str]:
     """A plug-in lies in or beside the user's config directory, or in the current one."""
     resolved = [Path(directory).resolve() for directory in config_dirs]
-    return [
-        str(directory) for directory in (*resolved, *(path.parent for path in resolved), Path.cwd())
+    paths = *resolved, *(path.parent for path in resolved), Path.cwd()
+    return [*map(str, paths), *(directory.name for directory in _stored_directories)]
+
+
+def select_directories(directories: Iterable[str]) -> None:
+    """Import from `directories` before those of earlier commands, and unload edited modules."""
+    earlier = [directory for directory in _added_directories if directory in sys.path]
+    original = [directory for directory in sys.path if directory not in earlier]
+    _added_directories[:] = [
+        directory
+        for directory in dict.fromkeys([*directories, *earlier])
+        if directory not in original
     ]
-
-
-def extend_path(directories: Iterable[str]) -> None:
     # Last, so that a user's random.py or agents.py cannot replace a library.
-    sys.path.extend(
-        directory for directory in dict.fromkeys(directories) if directory not in sys.path
-    )
+    sys.path[:] = original + _added_directories
+    importlib.invalidate_caches()
+    user_modules.unload_edited_modules()
+    _checked_modules.clear()
 
 
 def add_plugin_directories(config_dirs: Iterable[str]) -> None:
-    """Make the user's directories importable, and unload plug-ins edited since their import."""
-    extend_path(list_plugin_directories(config_dirs))
-    if any(not path.is_file() or path.read_bytes() != source for path, source in _loaded.values()):
-        for name in _loaded:
-            sys.modules.pop(name, None)
-        _loaded.clear()
-    importlib.invalidate_caches()
+    """Make the user's directories importable, and no longer the modules of a stored sweep."""
+    while _stored_directories:
+        _stored_directories.pop().cleanup()
+    select_directories(list_plugin_directories(config_dirs))
+
+
+def add_stored_modules(files: Mapping[str, bytes], config_dirs: Iterable[str]) -> None:
+    """Make `files`, given by relative path, importable where no other module has their name."""
+    directory = tempfile.TemporaryDirectory(prefix="testbed-modules-")
+    for name, content in files.items():
+        Path(directory.name, name).parent.mkdir(parents=True, exist_ok=True)
+        Path(directory.name, name).write_bytes(content)
+    _stored_directories.append(directory)
+    select_directories(list_plugin_directories(config_dirs))
 
 
 def is_builtin(target: str) -> bool:
     return target.startswith("pipeline.")
 
 
-def import_plugin(name: str) -> Any:
-    """Import a user's module, and remember the source of every user file that it imports."""
-    if name in _loaded:
+def import_plugin(name: str) -> ModuleType:
+    """Import a user's module. Until the next command, an edit of its files has no effect."""
+    if name in _checked_modules and name in sys.modules:
         return sys.modules[name]
     previous_modules = set(sys.modules)
-    # Bytecode timestamps have a resolution of one second, which could hide an edit.
-    writes_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
-        module = importlib.import_module(name)
-    finally:
-        sys.dont_write_bytecode = writes_bytecode
-    installed = (Path(sys.prefix).resolve(), Path(sys.base_prefix).resolve(), PACKAGE)
-    for new in {name, *sys.modules.keys() - previous_modules} - {"__main__"}:
-        path = Path(getattr(sys.modules[new], "__file__", None) or "").resolve()
-        is_user_module = new == name or not any(map(path.is_relative_to, installed))
-        if is_user_module and path.suffix == ".py":
-            _loaded[new] = path, path.read_bytes()
+        importlib.import_module(name)
+    finally:  # after an error too, as the fix may be an edit of a module that did load
+        for new_name in sys.modules.keys() - previous_modules:
+            user_modules.track_module(new_name)
+    user_modules.track_module(name, includes_installed=True)
+    # The caller may have imported one of these modules before it was edited.
+    if any(starmap(user_modules.is_edited, user_modules.collect_sources([name]).items())):
+        user_modules.unload_edited_modules()
+    module = importlib.import_module(name)
+    user_modules.track_module(name, includes_installed=True)
+    user_modules.collect_sources([name])
+    _checked_modules.add(name)
     return module
 
 
-def get_plugin_sources(modules: Iterable[str]) -> dict[str, tuple[Path, bytes]]:
-    """These modules and the user's others that they import, as they were when imported."""
+def get_plugin_sources(
+    modules: Iterable[str], includes_unloaded: bool = True
+) -> dict[str, user_modules.Source]:
+    """Import these modules. Return their sources, and those of the user modules they import."""
     names = list(dict.fromkeys(modules))
     for name in names:
         import_plugin(name)
-        identifiers = set(re.findall(rb"\w+", _loaded[name][1])) if name in _loaded else set()
-        names += [n for n in _loaded if n not in names and n.split(".")[-1].encode() in identifiers]
-    return {name: _loaded[name] for name in sorted(names) if name in _loaded}
+    return user_modules.collect_sources(names, includes_unloaded)
 
 
 def load_target(key: str, target: str) -> Callable[..., Any]:

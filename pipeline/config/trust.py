@@ -1,6 +1,7 @@
 """A stored config is data: it may name only the code that the user's own YAML files name."""
 
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,16 @@ from pipeline.core.errors import InputError
 
 
 def validate_stored_configs(
-    configs: Sequence[Mapping[str, Any]], own: Sequence[str], stored: Sequence[str], trust: bool
+    configs: Sequence[Mapping[str, Any]],
+    own: Sequence[str],
+    stored: Sequence[str],
+    trust: bool,
+    stored_modules: Mapping[str, bytes],
 ) -> list[str]:
     """Check stored configs for running, and return the config directories that they may use.
 
     `own` holds the directories that this command names, and `stored` those of the stored sweep.
+    `stored_modules`, by relative path, are imported where no directory has a module of their name.
     """
     working_directory = Path.cwd()
     inside = [
@@ -37,10 +43,18 @@ def validate_stored_configs(
         for word in re.findall(r"[\w.]+", path.read_text(encoding="utf-8-sig", errors="replace"))
     }
     targets.add_plugin_directories(directories)
+    if stored_modules:
+        targets.add_stored_modules(stored_modules, directories)
     bind_stored_secrets(configs, directories, trust)
     for data in configs:
         config = RunConfig.from_dict(dict(data))
         for part in filter(None, (config.env, config.agent, config.features)):
+            module, _, attribute = part.target.rpartition(".")
+            if module == "__main__" and attribute not in vars(sys.modules[module]):
+                raise InputError(
+                    f"{part.target} was defined in a script or notebook, so only that can run it"
+                    " again. The run's artifact plugins/__main__.py has its source."
+                )
             imports = [part.target, *(part.modules if targets.is_builtin(part.target) else ())]
             if not trust and (unknown := [name for name in imports if name not in named]):
                 raise InputError(

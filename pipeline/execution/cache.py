@@ -1,21 +1,31 @@
 """Finds a stored run whose results a job would reproduce, and loads them.
 
 A run matches if two tags do. `cache_key` needs only the config, so a sweep looks up all its jobs
-at once. `state_key` covers the built agent and environment and the code compiled from them.
+at once. `state_key` covers the run's identity, and the objects that are compiled for it.
 """
 
 import hashlib
 import json
 import math
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from pipeline.config import targets
 from pipeline.config.run_config import RunConfig
+from pipeline.core.agent import is_neural
 from pipeline.core.curves import Curve
+from pipeline.core.digests import hash_content
+from pipeline.core.protocols import is_compiled, is_plugin
+from pipeline.core.secret_options import has_references
+from pipeline.execution.identity_capture import hash_input_files
+from pipeline.simulation.backends.numba.frozen import fingerprint_class, get_fields
+from pipeline.simulation.plan import SimulationPlan
 from pipeline.stages.aggregate import Aggregate
 from pipeline.tracking import lookup, provenance
+from pipeline.tracking.identity import RunIdentity, replace_file_hashes
 from pipeline.tracking.integrity import find_altered_artifacts
 from pipeline.tracking.record import StoredRun
 
@@ -23,21 +33,74 @@ from pipeline.tracking.record import StoredRun
 _IGNORED_KEYS = "window", "workers", "objective", "label", "allow_divergence"
 
 
+class _UnknownCodeError(Exception):
+    """A class depends on a value that has no fingerprint."""
+
+
 def compute_cache_key(config: dict[str, Any]) -> str:
-    """Hash the config with its input files' hashes, all source code, packages and the platform."""
+    """Hash the config with its input files and plug-in files, the installation and the platform."""
     relevant = {key: value for key, value in config.items() if key not in _IGNORED_KEYS}
-    plugins = provenance.compute_plugin_digest(RunConfig.from_dict(config).modules)
+    relevant = replace_file_hashes(relevant, hash_input_files(config))
+    modules = RunConfig.from_dict(config).modules
+    sources = targets.get_plugin_sources(modules, includes_unloaded=False)
+    plugins = [hash_content(sources[name].content) for name in modules if name in sources]
     return _hash_json([relevant, plugins, _hash_installation()])
 
 
 @cache
 def _hash_installation() -> str:
-    metadata = provenance.gather_provenance([], "")["provenance.json"]
+    metadata = provenance.gather_provenance({}, "")["provenance.json"]
     return _hash_json([metadata[key] for key in ("code", "packages", "platform")])
 
 
 def _hash_json(data: Any) -> str:
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def compute_state_key(compiled_digest: str, identity: RunIdentity) -> str:
+    """Unlike pooling, reuse needs every name of the identity: a miss costs only time."""
+    return _hash_json([compiled_digest, identity.create_tags()])
+
+
+def hash_compiled_objects(config: RunConfig, plan: SimulationPlan) -> str | None:
+    """Hash the compiled code and the initial state of the environment and the agent.
+
+    Return None where the results could depend on anything else: on Python code that runs during
+    the simulation, or on a secret. A built-in neural agent has no state but its options.
+    """
+    env, agent = plan.env, plan.agent
+    if is_neural(agent):
+        runs_python = is_plugin(env) or is_plugin(agent) or not is_compiled(env)
+        runs_python |= not getattr(agent, "is_reproducible", True)
+    else:
+        runs_python = not plan.is_compiled
+    if runs_python or not env.is_reproducible or has_references(config.as_dict()):
+        return None
+    digest = hashlib.sha256(repr((plan.schema, plan.export_shapes)).encode())
+    try:
+        for value in env, None if is_neural(agent) else agent, plan.model:
+            for chunk in _serialize_value(value):
+                digest.update(chunk)
+    except _UnknownCodeError:
+        return None
+    return digest.hexdigest()
+
+
+def _serialize_value(value: object) -> Iterator[bytes | memoryview]:
+    if is_compiled(value):
+        fingerprint = fingerprint_class(type(value))
+        if not fingerprint.is_complete:
+            raise _UnknownCodeError
+        yield fingerprint.digest.encode()
+        yield from _serialize_value(tuple(get_fields(value).items()))
+    elif isinstance(value, np.ndarray):
+        yield repr((value.dtype, value.shape)).encode()
+        yield np.ascontiguousarray(value).data
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from _serialize_value(item)
+    else:
+        yield f"{value!r}\0".encode()
 
 
 def load_aggregate(store: lookup.ArtifactReader, run: StoredRun) -> Aggregate | None:

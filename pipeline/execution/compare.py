@@ -10,6 +10,7 @@ from pipeline.core.jobs import Sweep
 from pipeline.execution.context import open_existing_store
 from pipeline.execution.monitor import ProgressMonitor
 from pipeline.execution.request import Request
+from pipeline.execution.step_rule import reject_old_rule
 from pipeline.execution.stored_configs import prepare_stored_configs
 from pipeline.execution.sweep import SweepOutcome, conclude_sweep, create_recorder
 from pipeline.execution.trial_selection import exclude_trials
@@ -54,6 +55,7 @@ def compare_stored_runs(
     config_dirs = list(request.config_dirs)
     if request.confirm:
         finished = [run for run in runs if run.status == "FINISHED" and "imported" not in run.tags]
+        reject_old_rule(finished, "--confirm")
         configs = [lookup.load_config(store_executor, run) for run in finished]
         config_dirs = prepare_stored_configs(configs, finished, request, store_executor)
     sweep = Sweep(

@@ -15,9 +15,9 @@ from pipeline.core.curves import Band, select_indices
 from pipeline.core.errors import InputError, RunError, format_suggestion
 from pipeline.core.metrics import MetricSchema, MetricSpec, ScalarSpec
 from pipeline.core.report_options import ReportOptions
-from pipeline.execution.code_versions import CodeVersionReader
 from pipeline.execution.comparison_notes import find_limitations, find_mixed_versions
-from pipeline.execution.run_grouping import RunEntry, RunPool, group_runs, select_latest_panels
+from pipeline.execution.run_entries import RunEntry, load_entries
+from pipeline.execution.run_grouping import RunPool, find_excluded_panels, group_runs
 from pipeline.execution.setting_loader import SettingLoader
 from pipeline.execution.setting_names import create_panel_titles, create_setting_names, get_budget
 from pipeline.reporting.notes import describe_note
@@ -43,16 +43,7 @@ def compare_runs(
     if len(excluded) == len(runs):
         lines = [*map(describe_note, excluded), "There is no finished run to compare."]
         raise RunError("\n".join(lines))
-    versions = CodeVersionReader(store)
-    entries = [
-        RunEntry(
-            run,
-            lookup.load_config(store, run),
-            "" if "imported" in run.tags else versions.read_digest(run),
-        )
-        for run in runs
-        if run.status == "FINISHED" or run.tags.get("diverged") == "true"
-    ]
+    entries = load_entries(store, runs, options.pools_versions)
     groups, repeats = group_runs(entries)
     used = [entry for pools in groups for pool in pools for entry in pool.entries]
     window = options.window or max(entry.config.get("window", 1) for entry in used)
@@ -70,9 +61,10 @@ def compare_runs(
     all_notes += [repeats] if repeats.repeat_count else []
     env_notes = dict.fromkeys(entry.run.tags.get("env_note") for entry in used)
     all_notes += [notes.ExecutionNote(text) for text in env_notes if text]
-    all_notes += find_mixed_versions(versions, titles, setting_names, groups)
+    all_notes += find_mixed_versions(titles, setting_names, groups, options.pools_versions)
     reference_scores = report.reference_scores or {}
-    tasks = select_latest_panels(groups)
+    excluded_panels = find_excluded_panels(groups)
+    tasks = [index for index in range(len(groups)) if index not in excluded_panels]
     aggregate = aggregate_tasks(
         [panels[i] for i in tasks],
         [observations[i] for i in tasks],
@@ -81,7 +73,7 @@ def compare_runs(
     )
     if aggregate:
         excluded_tasks = dict(aggregate.excluded_tasks)
-        excluded_tasks |= {p.title: "superseded" for i, p in enumerate(panels) if i not in tasks}
+        excluded_tasks |= {panels[index].title: reason for index, reason in excluded_panels.items()}
         aggregate = replace(aggregate, excluded_tasks=excluded_tasks)
     all_notes += find_limitations(panels, aggregate, report)
     return Comparison(

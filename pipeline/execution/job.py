@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from pipeline.config.run_config import RunConfig
 from pipeline.core.errors import StoreError
 from pipeline.core.jobs import Job, Sweep
-from pipeline.execution.cache import compute_cache_key, load_aggregate
-from pipeline.simulation.cache_key import compute_state_key
+from pipeline.execution import cache
+from pipeline.execution.identity_capture import IdentityCapture
 from pipeline.stages.aggregate import Aggregate, aggregate
 from pipeline.stages.diagnostics import diagnose_run
 from pipeline.stages.moving_average import moving_average
@@ -20,6 +20,7 @@ from pipeline.stages.plot import plot
 from pipeline.stages.simulate import Progress, Simulation, simulate
 from pipeline.tracking import contents
 from pipeline.tracking.executor import StoreExecutor
+from pipeline.tracking.identity import RunIdentity
 from pipeline.tracking.record import Record, StoredRun, UndeliveredRecord
 from pipeline.tracking.store import Store
 
@@ -49,11 +50,14 @@ def execute_job(
     config = RunConfig.from_dict(job.config)
     record = contents.create_run_record(job, sweep)
     store_executor.submit_write(Store.begin_run, record)
+    capture = None
     try:
         simulation = simulate(replace(config, workers=config.workers or thread_count))
+        capture = IdentityCapture(config, simulation.env)
         tags, totals, diagnosis = {}, None, None
-        if state_key := compute_state_key(simulation.plan):
-            tags = {"cache_key": compute_cache_key(job.config), "state_key": state_key}
+        if compiled_digest := cache.hash_compiled_objects(config, simulation.plan):
+            tags["cache_key"] = cache.compute_cache_key(job.config)
+            state_key = cache.compute_state_key(compiled_digest, capture.create_identity())
             source = find_cached_run(tags["cache_key"])
             if source and (totals := _load_results(source, state_key, store_executor)):
                 tags["cached_from"], diagnosis = source.id, source.tags.get("diagnosis")
@@ -64,6 +68,9 @@ def execute_job(
         bands = moving_average(totals.curves, config.window, totals.schema)
         is_tuning_trial = sweep.search and sweep.search.final_id
         figures = {} if is_tuning_trial else plot(job.name, config, simulation.env, totals, bands)
+        record, identity = _add_identity(record, capture)
+        if compiled_digest:  # the job may have loaded more modules
+            tags["state_key"] = cache.compute_state_key(compiled_digest, identity)
         record = replace(record, tags=record.tags | tags)
         record = contents.mark_finished(
             record, simulation, totals, bands, figures, diagnosis, store_executor.address.is_server
@@ -71,7 +78,15 @@ def execute_job(
         objective = totals.scalars[config.objective]
     except Exception as error:
         record, objective = contents.mark_failed(record, error, traceback.format_exc()), math.nan
+        if capture:  # a run that diverged is compared too
+            record, _ = _add_identity(record, capture)
     return JobResult(objective, store_executor.submit_record(record))
+
+
+def _add_identity(record: Record, capture: IdentityCapture) -> tuple[Record, RunIdentity]:
+    capture.drop_mutated_values()
+    identity, sources = capture.create_identity(), capture.collect_sources()
+    return contents.add_identity(record, identity, sources, capture.list_definitions()), identity
 
 
 def _load_results(
@@ -79,7 +94,7 @@ def _load_results(
 ) -> Aggregate | None:
     if source.tags.get("state_key") == state_key:
         with contextlib.suppress(StoreError):  # simulating gives the same result
-            return load_aggregate(store_executor, source)
+            return cache.load_aggregate(store_executor, source)
     return None
 
 

@@ -1,18 +1,23 @@
 """Repeats stored runs from the store alone, and checks the results against the originals."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
+
+import numpy as np
 
 from pipeline.core.errors import InputError
 from pipeline.core.jobs import Job, Sweep
+from pipeline.core.protocols import Floats
 from pipeline.core.secret_options import list_changed_secrets
+from pipeline.execution import step_rule
 from pipeline.execution.context import open_existing_store
 from pipeline.execution.monitor import ProgressMonitor
 from pipeline.execution.request import Request
 from pipeline.execution.stored_configs import prepare_stored_configs
 from pipeline.execution.sweep import SweepOutcome, execute_sweep
 from pipeline.execution.trial_selection import find_trials
-from pipeline.tracking import lookup, provenance
+from pipeline.tracking import identity, lookup, provenance
 from pipeline.tracking.executor import StoreExecutor
 from pipeline.tracking.integrity import find_altered_artifacts
 from pipeline.tracking.store import Store, StoredRun
@@ -20,9 +25,12 @@ from pipeline.tracking.store import Store, StoredRun
 
 @dataclass(frozen=True)
 class RepeatCheck:
+    """`is_rescored`: the training repeats to the bit, and only the scoring rule has changed."""
+
     name: str
     is_identical: bool
     lines: list[str]
+    is_rescored: bool = False
 
 
 def rerun_sweep(
@@ -90,26 +98,63 @@ def _check_repeat(
         return RepeatCheck(
             name, False, [*lines, f"the new result_digest {digest} the recorded one"]
         )
+    if step_rule.has_old_rule(original):
+        return _check_rescored_repeat(reader, original, repeat, pair)
     if has_same_digest:
         return RepeatCheck(name, True, [f"identical {pair}"])
-    return RepeatCheck(
-        name, False, [f"differs {pair}", *_describe_differences(reader, original, repeat)]
+    samples = (lookup.load_samples(reader, run) for run in (original, repeat))
+    lines = [*_describe_scalars(*samples), *_describe_causes(reader, original, repeat)]
+    return RepeatCheck(name, False, [f"differs {pair}", *lines])
+
+
+def _check_rescored_repeat(
+    reader: StoreExecutor, original: StoredRun, repeat: StoredRun, pair: str
+) -> RepeatCheck:
+    """Compare what the rule for step budgets does not affect."""
+    runs = original, repeat
+    scalars = lookup.load_schema(reader, original).scalars
+    names = [spec.name for spec in scalars if not spec.curve or spec.name.startswith("total_")]
+    tables = (lookup.load_samples(reader, run) for run in runs)
+    samples = [{name: table[name] for name in names if name in table} for table in tables]
+    old, new = (
+        lookup.load_arrays(reader, run, "learned") | table
+        for run, table in zip(runs, samples, strict=True)
     )
+    is_equal = all(
+        key in new and np.array_equal(old[key], new[key], equal_nan=True)
+        for key in old
+        if not key.startswith("best_")  # final_reward may select the best replicate
+    )
+    lines = [
+        f"{'the same training, with new scores' if is_equal else 'differs'} {pair}",
+        "the rule for step budgets has changed, so curves, mean_X and final_X are not comparable",
+    ]
+    if is_equal:
+        lines.append(f"identical to the bit: {', '.join(names)}, and the means in learned.npz")
+    else:
+        lines += [*_describe_scalars(*samples), *_describe_causes(reader, original, repeat)]
+    return RepeatCheck(original.name, False, lines, is_rescored=is_equal)
 
 
-def _describe_differences(reader: StoreExecutor, *runs: StoredRun) -> list[str]:
-    """Return how each scalar moved between two runs, and what changed in their provenance."""
+def _describe_scalars(before: Mapping[str, Floats], after: Mapping[str, Floats]) -> list[str]:
     from pipeline.analysis.changes import compare_repeats  # imports SciPy
     from pipeline.reporting.verdict import describe_change
 
-    changes = compare_repeats(*(lookup.load_samples(reader, run) for run in runs))
-    causes = provenance.find_changes(
+    return list(map(describe_change, compare_repeats(before, after)))
+
+
+def _describe_causes(reader: StoreExecutor, *runs: StoredRun) -> list[str]:
+    """Return what changed in the identity and the host of two runs."""
+    identities = identity.IdentityReader(reader)
+    causes = identity.list_changes(
+        *(identities.read_identity(run, lookup.load_config(reader, run)) for run in runs)
+    )
+    causes |= provenance.find_host_changes(
         *(json.loads(reader.read_artifact(run, "provenance.json")) for run in runs)
     )
     if keys := list_changed_secrets(*(lookup.load_config(reader, run) for run in runs)):
         causes["secret values"] = keys
     lines = [f"changed {kind}: {', '.join(items[:8])}" for kind, items in causes.items()]
-    unexplained = (
+    return lines or [
         "code, packages and platform are unchanged: `testbed check` finds unseeded randomness"
-    )
-    return [*map(describe_change, changes), *(lines or [unexplained])]
+    ]

@@ -1,12 +1,9 @@
 """Continues a sweep from its stored plan."""
 
 import copy
-import json
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
-from pipeline.config.run_config import RunConfig
 from pipeline.config.stored_secrets import refuse_changed_secrets
 from pipeline.core.errors import InputError
 from pipeline.core.jobs import Job
@@ -14,11 +11,13 @@ from pipeline.execution.context import open_existing_store
 from pipeline.execution.monitor import ProgressMonitor
 from pipeline.execution.pending import PendingSweep, delete_pending_file, list_pending_sweeps
 from pipeline.execution.request import Request
+from pipeline.execution.resume_checks import reject_changed_sweep
 from pipeline.execution.slurm_jobs import QUEUE_TAG, SlurmJobs
 from pipeline.execution.start import start_sweep
+from pipeline.execution.step_rule import reject_old_rule
 from pipeline.execution.stored_configs import prepare_stored_configs
 from pipeline.execution.sweep import SweepOutcome, conclude_sweep, create_recorder, is_complete
-from pipeline.tracking import liveness, lookup, provenance
+from pipeline.tracking import liveness, lookup
 from pipeline.tracking.artifacts import MissingArtifactError
 from pipeline.tracking.executor import StoreExecutor
 from pipeline.tracking.record import Outbox
@@ -53,8 +52,9 @@ def resume_sweep(
         refuse_changed_secrets(stored_configs, configs)
         sweep = replace(sweep, config_dirs=config_dirs)
     if remaining or final_id or (sweep.search and summary.status != "FINISHED"):
-        original = json.loads(store_executor.read_artifact(summary, "provenance.json"))
-        _reject_changed_code(original, configs)
+        reject_changed_sweep(store_executor, summary, runs, configs)
+    elif sweep.confirm:
+        reject_old_rule(runs, "Confirming")
     if QUEUE_TAG in summary.tags and (remaining or sweep.search):
         with create_recorder(sweep, context) as recorder:
             recorder.claim_sweep(jobs, summary)  # so that a second `resume` is refused meanwhile
@@ -142,15 +142,3 @@ def _find_resumable_sweep(store: Store, prefix: str | None) -> StoredRun:
                 f"Sweep {sweep_id} is still running, in {liveness.describe_process(run.tags)}."
             )
     return summary
-
-
-def _reject_changed_code(original: dict[str, Any], configs: Sequence[dict[str, Any]]) -> None:
-    modules = [name for config in configs for name in RunConfig.from_dict(config).modules]
-    current = provenance.gather_provenance(modules, "")["provenance.json"]
-    changes = provenance.find_changes(original, current)
-    if kinds := [kind for kind in ("code", "plug-in", "package versions") if kind in changes]:
-        details = "; ".join(f"{kind}: {', '.join(changes[kind][:8])}" for kind in kinds)
-        raise InputError(
-            f"Resuming would mix results of changed code ({details}). Restore that code, or start"
-            f" the sweep again: {original['command']}"
-        )

@@ -19,13 +19,10 @@ def get_budget(config: dict[str, Any]) -> Budget:
     return Budget("episodes", config["episodes"])
 
 
-def _select_options(pool: RunPool, part: str, prefixes: tuple[str, ...]) -> dict[str, Any]:
-    """Return the flat options with `prefixes`, and the version of `part` if it is a plug-in."""
-    options = names.flatten_options(pool.first.config)
-    selected = {key: value for key, value in options.items() if key.startswith(prefixes)}
-    digest = pool.first.run.tags.get(f"{part}_digest")
-    selected |= {f"{part}.code": digest[:_DIGEST_LENGTH]} if digest else {}
-    return selected
+def _select_options(pool: RunPool, prefixes: tuple[str, ...]) -> dict[str, Any]:
+    """Return the flat options and the version labels with `prefixes`."""
+    options = names.flatten_options(pool.first.comparable_config) | pool.first.versions
+    return {key: value for key, value in options.items() if key.startswith(prefixes)}
 
 
 def name_files(flats: Sequence[names.Flat]) -> list[names.Flat]:
@@ -45,7 +42,8 @@ def name_files(flats: Sequence[names.Flat]) -> list[names.Flat]:
 
 def create_panel_titles(panels: Sequence[Sequence[RunPool]]) -> list[str]:
     pools = [min(panel, key=lambda pool: pool.first.is_imported) for panel in panels]
-    tasks = name_files([_select_options(pool, "env", TASK_KEYS) for pool in pools])
+    tasks = name_files([_select_options(pool, TASK_KEYS) for pool in pools])
+    has_new_rule = any(pool.first.step_rule == "new" for pool in pools)
     titles = []
     for pool, task, keys in zip(pools, tasks, names.find_differing_keys(tasks), strict=True):
         budget = get_budget(pool.first.config)
@@ -54,6 +52,7 @@ def create_panel_titles(panels: Sequence[Sequence[RunPool]]) -> list[str]:
             names.get_env_name(task),
             names.format_label(task, options),
             f"{budget.count:,} {budget.unit}",
+            "old step rule" if has_new_rule and pool.first.step_rule == "old" else "",
         )
         titles.append(", ".join(filter(None, parts)))
     return names.number_duplicates(titles)
@@ -62,7 +61,7 @@ def create_panel_titles(panels: Sequence[Sequence[RunPool]]) -> list[str]:
 def _generate_names(pools: Sequence[RunPool]) -> dict[int, str]:
     """Return names by `id(pool)`. Equal agents get equal names."""
     own_pools = [pool for pool in pools if not pool.first.is_imported]
-    options = name_files([_select_options(pool, "agent", AGENT_KEYS) for pool in own_pools])
+    options = name_files([_select_options(pool, AGENT_KEYS) for pool in own_pools])
     agents = dict(zip(map(id, own_pools), options, strict=True))
     identities = {key: names.compute_identity(agent) for key, agent in agents.items()}
     distinct = {identities[key]: agent for key, agent in agents.items()}
@@ -97,7 +96,7 @@ def create_setting_names(panels: Sequence[Sequence[RunPool]]) -> list[list[str]]
 
 
 def _append_versions(pools: Sequence[RunPool], base_names: Sequence[str]) -> list[str]:
-    digests = [pool.first.code_digest[:_DIGEST_LENGTH] for pool in pools]
+    digests = [pool.first.package_version for pool in pools]
     version_counts = Counter(name for name, _ in set(zip(base_names, digests, strict=True)))
     return names.number_duplicates(
         [

@@ -1,6 +1,8 @@
 """Prepares stored configs for running: their trust check, validation and input files."""
 
 import contextlib
+import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +15,10 @@ from pipeline.execution.request import Request
 from pipeline.tracking import lookup
 from pipeline.tracking.artifacts import MissingArtifactError
 from pipeline.tracking.executor import StoreExecutor
+from pipeline.tracking.identity import list_file_names
 from pipeline.tracking.store import Store, StoredRun
+
+_MODULE_NAME = re.compile(r"[\w-]+(\.[\w-]+)*")  # a name from an archive must not be a path
 
 
 def prepare_stored_configs(
@@ -34,7 +39,24 @@ def prepare_stored_configs(
     for config in configs:
         migrate_dataset_config(config)
     stored_dirs = [directory for sweep in sweeps for directory in sweep.config_dirs]
-    return validate_stored_configs(configs, request.config_dirs, stored_dirs, request.trust)
+    modules = store_executor.execute_query(_read_modules, runs) if request.trust else {}
+    return validate_stored_configs(
+        configs, request.config_dirs, stored_dirs, request.trust, modules
+    )
+
+
+def _read_modules(store: Store, runs: Sequence[StoredRun]) -> dict[str, bytes]:
+    """Return the user modules that `runs` and their sweeps' jobs loaded, by relative path."""
+    members = [member for run in runs for member in (*lookup.list_members(store, run), run)]
+    distinct = {(r.tags.get("env_digest"), r.tags.get("agent_digest")): r for r in members}
+    modules = {}
+    for run in distinct.values():
+        with contextlib.suppress(MissingArtifactError):  # the job was killed
+            plugins = json.loads(store.read_artifact(run, "provenance.json"))["plugins"]
+            for name, path in list_file_names(plugins).items():
+                if _MODULE_NAME.fullmatch(name) and path not in modules:
+                    modules[path] = store.read_artifact(run, f"plugins/{name}.py")
+    return modules
 
 
 def _read_input_file(store: Store, runs: Sequence[StoredRun], name: str) -> bytes:

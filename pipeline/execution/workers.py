@@ -4,7 +4,7 @@ import contextlib
 import math
 import tempfile
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from pipeline.config import targets
@@ -47,9 +47,7 @@ class WorkerTask:
     def __call__(self, job: Job) -> WorkerReply:
         store_executor = _get_store_executor()
         store_executor.address = self.address
-        targets.extend_path(self.plugin_directories)
-        if self.plugin_files:
-            targets.extend_path([_unpack_plugins(self.plugin_files).name])
+        _select_plugins(self.sweep.id, tuple(self.plugin_directories), self.plugin_files)
         restore_input_files(
             job.config,
             lambda name: store_executor.execute_query(lookup.read_input_file, self.sweep.id, name),
@@ -86,8 +84,12 @@ def _get_store_executor() -> StoreExecutor:
     return StoreExecutor()
 
 
-@cache
-def _unpack_plugins(files: tuple[tuple[str, bytes], ...]) -> tempfile.TemporaryDirectory[str]:
+@lru_cache(maxsize=1)
+def _select_plugins(
+    sweep_id: str, directories: tuple[str, ...], files: tuple[tuple[str, bytes], ...]
+) -> tempfile.TemporaryDirectory[str]:
+    """Runs once for each `sweep_id`: a worker can outlive a sweep, and a plug-in's edit."""
     directory = tempfile.TemporaryDirectory()
     write_files(dict(files), Path(directory.name))
+    targets.select_directories([*directories, directory.name])
     return directory

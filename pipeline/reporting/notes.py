@@ -22,13 +22,24 @@ def describe_note(note: notes.Note) -> str:
             changed = f" {changed_count} of those had different results; the latest is used."
             counted = f"Repeats of the same run are counted once: {repeat_count} set aside."
             return counted + (changed if changed_count else "")
-        case notes.MixedVersions(changes, separated):
+        case notes.MixedVersions(changes, separated, is_pooled):
             text = "These runs were made by different code versions or data: "
             text += format_names(changes, 5)
             text += " changed between them, which can itself cause a difference."
             if separated:
                 text += f" Kept apart, not pooled: {format_names(separated, 6)}."
+                text += " If the change cannot affect them, `compare --pool-versions` pools them."
+            if is_pooled:
+                text += " As --pool-versions asks, they are pooled and ranked as one version."
             return text
+        case notes.OldStepRule(titles, has_new_rule):
+            text = (
+                "An earlier release scored these runs by the old rule for step budgets, which"
+                f" weighs an episode by its length: {'; '.join(titles)}."
+            )
+            if has_new_rule:
+                text += " Their scores are never pooled, ranked or aggregated with the new rule's."
+            return f"{text} To score them by the new rule, rerun them or import their logs again."
         case notes.LeaderDifferencesOnly(limit):
             return f"With over {limit} settings, only each leader's differences are listed."
         case notes.SelectionBias(setting_count):

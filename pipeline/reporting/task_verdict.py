@@ -29,6 +29,7 @@ _EXCLUSION_REASONS = {
     "diverged": "every setting diverged on it",
     "unshared": "the settings that share the most tasks have no score on it",
     "superseded": "the comparison has a later version of its code or data",
+    "old_step_rule": "it was scored by the old rule for step budgets",
 }
 _MAX_TASKS_NAMED = 8
 

@@ -1,24 +1,26 @@
 """What a run stores: its params, tags and artifacts. See docs/format.md."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pipeline.config import names, targets
-from pipeline.config.input_files import collect_input_files, hash_named_files
-from pipeline.config.run_config import Component, RunConfig
+from pipeline.config.input_files import collect_input_files
+from pipeline.config.run_config import RunConfig
 from pipeline.core.agent import is_neural
 from pipeline.core.colors import get_run_color
 from pipeline.core.curves import Band
 from pipeline.core.errors import DivergenceError, TestbedError
 from pipeline.core.jobs import Job, Sweep
 from pipeline.core.secrets import redact_secrets
+from pipeline.core.user_modules import Source
 from pipeline.stages.figures.run_figure import RunFigure
 from pipeline.stages.simulate import Simulation
 from pipeline.tracking import descriptions, liveness, provenance, results
 from pipeline.tracking.annotations import create_annotation_tags
 from pipeline.tracking.formats import FORMAT_VERSION
+from pipeline.tracking.identity import RunIdentity
 from pipeline.tracking.model import Model
 from pipeline.tracking.record import Record, StoredRun, get_timestamp
 
@@ -31,7 +33,8 @@ _MAX_PARAM_LENGTH, _MAX_ERROR_LENGTH = 6000, 2000
 def _create_record(
     kind: str, experiment: str, name: str, sweep: Sweep, modules: list[str]
 ) -> Record:
-    files = provenance.gather_provenance(modules, sweep.command)
+    sources = targets.get_plugin_sources(modules, includes_unloaded=False)
+    files = provenance.gather_provenance(sources, sweep.command)
     tags = {
         **create_annotation_tags(sweep.name, sweep.note, sweep.tags),
         "kind": kind,
@@ -84,16 +87,17 @@ def create_run_record(job: Job, sweep: Sweep) -> Record:
     record = _create_job_record(job, sweep, config.modules, descriptions.describe_run(job, sweep))
     tags = record.tags | ({"rerun_of": job.rerun_of} if job.rerun_of else {})
     tags |= {"trial_of": job.trial_of} if job.trial_of else {}
-    parts: dict[str, list[Component | None]] = {
-        "env_digest": [config.env],
-        "agent_digest": [config.agent, config.features],
-    }
-    for key, components in parts.items():
-        if plugins := [part for part in components if part and part.modules]:
-            modules = [module for part in plugins for module in part.modules]
-            files = hash_named_files([part.options for part in plugins])
-            tags[key] = provenance.compute_plugin_digest(modules, files)
     return replace(record, tags=tags)
+
+
+def add_identity(
+    record: Record, identity: RunIdentity, sources: Mapping[str, Source], definitions: Iterable[Any]
+) -> Record:
+    """Add a job's identity, its user modules, and what a script or notebook defined for it."""
+    files = provenance.gather_provenance(sources, record.files["provenance.json"]["command"])
+    files["provenance.json"]["identity"] = identity.to_dict()
+    files |= provenance.gather_definitions(definitions)
+    return replace(record, tags=record.tags | identity.create_tags(), files=record.files | files)
 
 
 def create_imported_record(

@@ -1,26 +1,23 @@
 """What produced a result: code, plug-ins, packages and platform. No environment variable."""
 
-import hashlib
+import contextlib
+import inspect
 import json
 import platform
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-from pipeline.config import targets
+from pipeline.core.digests import hash_content, hash_json
 from pipeline.core.package import PACKAGE
 from pipeline.core.secrets import redact_credentials
+from pipeline.core.user_modules import Source
 
 NUMERIC_PACKAGES = ("gymnasium", "llvmlite", "numba", "numpy", "tensorflow")
 _TAGGED_PACKAGES = (*NUMERIC_PACKAGES, "hydra_core", "mlflow", "pandas", "rl_testbed")
-
-
-def _compute_digest(content: Any) -> str:
-    data = content if isinstance(content, bytes) else json.dumps(content, sort_keys=True).encode()
-    return hashlib.sha256(data).hexdigest()[:16]
 
 
 def _run_git(directory: Path, *arguments: str) -> str:
@@ -62,7 +59,7 @@ def _describe_installation() -> tuple[dict[str, Any], dict[str, Any]]:
     }
     metadata = {
         "commit": commit,
-        "code": {name: _compute_digest(source) for name, source in sorted(sources.items())},
+        "code": {name: hash_content(source) for name, source in sorted(sources.items())},
         "packages": dict(sorted(packages.items())),
         "platform": {
             "python": platform.python_version(),
@@ -74,35 +71,48 @@ def _describe_installation() -> tuple[dict[str, Any], dict[str, Any]]:
     return metadata, files | ({"code/uncommitted.diff": diff} if diff else {})
 
 
-@lru_cache(maxsize=64)
-def _describe_plugin(name: str, path: Path, source: bytes) -> tuple[dict[str, Any], dict[str, Any]]:
-    commit, diff = _read_history(path.parent, path.name)
-    files = {f"plugins/{name}.py": redact_credentials(source.decode(errors="replace"))}
+@lru_cache(maxsize=1024)
+def _describe_plugin(name: str, source: Source) -> tuple[dict[str, Any], dict[str, Any]]:
+    commit, diff = _read_history(source.path.parent, source.path.name)
+    # The bytes stay as they are, in any encoding, so that the stored module can be imported.
+    text = redact_credentials(source.content.decode(errors="surrogateescape"))
+    files: dict[str, Any] = {f"plugins/{name}.py": text.encode(errors="surrogateescape")}
     files |= {f"plugins/{name}.diff": diff} if diff else {}
-    return {"digest": _compute_digest(source), "commit": commit}, files
+    digest, is_package = hash_content(source.content), source.path.stem == "__init__"
+    return {"digest": digest, "commit": commit, "is_package": is_package}, files
 
 
-def gather_provenance(modules: Iterable[str], command: str) -> dict[str, Any]:
+def gather_provenance(sources: Mapping[str, Source], command: str) -> dict[str, Any]:
     """Return the artifacts that describe this process's code, `provenance.json` among them."""
     metadata, files = _describe_installation()
     plugins = {}
-    for name, (path, source) in targets.get_plugin_sources(modules).items():
-        plugins[name], own = _describe_plugin(name, path, source)
+    for name, source in sources.items():
+        plugins[name], own = _describe_plugin(name, source)
         files = files | own
     return files | {"provenance.json": {"command": command, "plugins": plugins, **metadata}}
 
 
-def compute_plugin_digest(modules: Iterable[str], files: Mapping[str, str] | None = None) -> str:
-    """Hash the source of `modules`, and the digests of the data `files` that they read."""
-    sources = targets.get_plugin_sources(modules)
-    digests = {name: _compute_digest(source) for name, (_, source) in sources.items()}
-    return _compute_digest(digests | dict(files or {}))
+def gather_definitions(definitions: Iterable[Any]) -> dict[str, str]:
+    """Return the artifact with these classes and functions of a script or notebook.
+
+    The rest of the script is no plug-in, and may hold credentials.
+    """
+    sources = []
+    for definition in definitions:
+        try:
+            sources.append(inspect.getsource(definition))
+        except OSError, TypeError:  # a notebook keeps the source of functions only
+            sources.append(f"class {definition.__name__}:\n" * inspect.isclass(definition))
+            for member in filter(inspect.isfunction, vars(definition).values()):
+                with contextlib.suppress(OSError):
+                    sources[-1] += inspect.getsource(member)
+    return {"plugins/__main__.py": redact_credentials("\n\n".join(sources))} if sources else {}
 
 
 def create_tags(metadata: Mapping[str, Any]) -> dict[str, str]:
     found = {
         "command": metadata["command"][:5000],
-        "code_digest": _compute_digest(metadata["code"]),
+        "code_digest": hash_json(metadata["code"]),
         "mlflow.source.git.commit": metadata["commit"],
         "version.python": metadata["platform"]["python"],
         **{f"version.{name}": metadata["packages"].get(name) for name in _TAGGED_PACKAGES},
@@ -110,32 +120,14 @@ def create_tags(metadata: Mapping[str, Any]) -> dict[str, str]:
     return {key: value for key, value in found.items() if value}
 
 
-def find_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, list[str]]:
-    """Return the differences between two contents of provenance.json, by kind."""
-
-    def iterate_differences(kind: str) -> Iterator[tuple[str, Any, Any]]:
-        for name in sorted(old[kind].keys() | new[kind].keys()):
-            before, after = old[kind].get(name), new[kind].get(name)
-            if before != after:
-                yield name, before, after
-
-    def format_changes(kind: str, names: Iterable[str]) -> list[str]:
-        return [
-            f"{name} {a or 'absent'} -> {b or 'absent'}"
-            for name, a, b in iterate_differences(kind)
-            if name in names
+def find_host_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Return the differences between two contents of provenance.json that no identity covers."""
+    changes = {
+        label: [
+            f"{name} {old[key].get(name) or 'absent'} -> {new[key].get(name) or 'absent'}"
+            for name in sorted({*old[key], *new[key]}.difference(NUMERIC_PACKAGES))
+            if old[key].get(name) != new[key].get(name)
         ]
-
-    others = {*old["packages"], *new["packages"]} - {*NUMERIC_PACKAGES}
-    found = {
-        "code": [name for name, _, _ in iterate_differences("code")],
-        "plug-in": [
-            n
-            for n, a, b in iterate_differences("plugins")
-            if not (a and b) or a["digest"] != b["digest"]
-        ],
-        "package versions": format_changes("packages", NUMERIC_PACKAGES),
-        "other packages": format_changes("packages", others),
-        "platform": format_changes("platform", old["platform"]),
+        for key, label in (("packages", "other packages"), ("platform", "platform"))
     }
-    return {kind: items for kind, items in found.items() if items}
+    return {label: items for label, items in changes.items() if items}

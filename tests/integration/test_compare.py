@@ -214,7 +214,7 @@ def test_plugin_versions_are_not_pooled(tmp_path, column_plugin):
     comparison = compare_stored(tmp_path)
     titles = tuple(panel.title for panel in comparison.panels)
     assert len(titles) == 2
-    assert comparison.notes == [MixedVersions(("column.Column",), titles)]
+    assert comparison.notes == [MixedVersions(("column.py",), titles)]
 
 
 def test_only_simulation_code_separates_versions(tmp_path, monkeypatch):

@@ -9,9 +9,9 @@ import psutil
 import pytest
 
 from pipeline.core.sampling import fill_normals
+from pipeline.execution.cache import hash_compiled_objects
 from pipeline.simulation.backends.numba.compiler import compile_function
 from pipeline.simulation.backends.numba.fingerprint import compute_fingerprint
-from pipeline.simulation.cache_key import compute_state_key
 from pipeline.simulation.streams import create_streams, get_generator
 from tests.helpers import ROOT, compose_config, run_simulation
 
@@ -31,7 +31,8 @@ def cases(tmp_path):
 def test_an_edit_to_a_vectorized_function_takes_effect(cases):
     def run_case():
         line = "env=vectorized_payout replicates=2 steps=5"
-        key = compute_state_key(compose_config(line, "conf").create_plan())
+        config = compose_config(line, "conf")
+        key = hash_compiled_objects(config, config.create_plan())
         return run_simulation(line, "conf").scalars["mean_reward"], key
 
     before = run_case()

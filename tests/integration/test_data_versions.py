@@ -21,8 +21,8 @@ class Listed(Bandit):
 """
 
 
-@pytest.mark.parametrize(("annotation", "change"), [("InputFile", "data.txt"), ("str", "Listed")])
-def test_an_edited_data_file_separates_the_runs(tmp_path, annotation, change):
+@pytest.mark.parametrize("annotation", ["InputFile", "str"])
+def test_an_edited_data_file_separates_the_runs(tmp_path, annotation):
     (tmp_path / "conf/env").mkdir(parents=True)
     (tmp_path / "conf/env/listed.yaml").write_text("_target_: listed.Listed\npath: data.txt\n")
     (tmp_path / "listed.py").write_text(SOURCE.replace("ANNOTATION", annotation))
@@ -33,5 +33,5 @@ def test_an_edited_data_file_separates_the_runs(tmp_path, annotation, change):
         sweep_ids.append(api.run(overrides, {"seed": seed}).id)
     result = api.compare(*sweep_ids)
     assert result.summary["panel"].nunique() == 2
-    assert f"{change} changed between them" in result.verdict
+    assert "data.txt changed between them" in result.verdict
     assert "Across" not in result.verdict and "#" not in result.verdict

@@ -75,7 +75,7 @@ def test_a_live_run_is_not_resumed_and_a_killed_one_is(tmp_path, uninterrupted):
     assert "KILLED" in run_in_process("list")
     assert not query_runs(tmp_path, "RUNNING")
     replace_text(tmp_path / "gated.py", "* self.number", "* 12345")
-    assert "changed code (plug-in: gated)" in run_in_process("resume", status=2)
+    assert "changed code or data (plug-in: gated.py)" in run_in_process("resume", status=2)
     replace_text(tmp_path / "gated.py", "* 12345", "* self.number")
     assert "Jobs run: 2" in assert_resume_matches(tmp_path, uninterrupted)
 

@@ -51,7 +51,7 @@ def test_a_changed_plugin_is_measured_and_named(tmp_path):
     assert b"+UNCOMMITTED" in read_artifact(tmp_path, run, "plugins/my_agent.diff")
     replace_text(source, "< self.epsilon", "< 1.0")
     output = run_in_process(f"rerun {run.id}", status=1)
-    assert "beyond sampling error" in output and "changed plug-in: my_agent\n" in output
+    assert "beyond sampling error" in output and "changed plug-in: my_agent.py\n" in output
     run_ids = " ".join(run.id for run in query_runs(tmp_path))
     assert "code=" in run_in_process(f"compare {run_ids}")
     shutil.rmtree(tmp_path / "conf/agent")

@@ -17,6 +17,7 @@ from pipeline.envs.gym.api_checks import format_value, raise_api_error
 from pipeline.envs.gym.factory import GymnasiumEnv, make_env
 from pipeline.envs.gym.flattening import create_flattener, get_vector_size
 from pipeline.envs.gym.indexing import create_indexer
+from pipeline.envs.gym.space_seeding import seed_spaces
 
 MAX_ACTIONS = 100_000
 
@@ -53,6 +54,8 @@ class GymnasiumAdapter(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
         seed = None if seed is None else seed % 2**self._seed_bits
+        if seed is not None:
+            seed_spaces(self.env, seed)
         try:
             observation, info = self.env.reset(seed=seed, options=options)
         except TypeError:

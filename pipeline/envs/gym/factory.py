@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import gymnasium
-from gymnasium.envs.registration import load_env_creator
+from gymnasium.envs.registration import EnvSpec, get_env_id, load_env_creator
 from gymnasium.wrappers import TimeLimit
 
 from pipeline.core.errors import InputError, format_suggestion
@@ -31,6 +31,16 @@ def make_env(env_id: str, kwargs: Mapping[str, Any]) -> GymnasiumEnv:
         raise InputError(
             f"env.id={env_id} with env.kwargs={shown} cannot be made: {error}"
         ) from error
+
+
+def find_spec(env_id: str) -> EnvSpec | None:
+    """Return the registration that `make_env` uses, once the module in `env_id` is imported."""
+    name = env_id.rpartition(":")[2]
+    specs = gymnasium.registry.values()
+    versions = [
+        spec for spec in specs if name in (spec.id, get_env_id(spec.namespace, spec.name, None))
+    ]
+    return max(versions, key=lambda spec: spec.version or 0, default=None)
 
 
 def iterate_wrappers(env: GymnasiumEnv) -> Iterator[gymnasium.Wrapper[Any, Any, Any, Any]]:

@@ -3,6 +3,7 @@
 import contextlib
 import dis
 import hashlib
+import pickle
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -13,13 +14,11 @@ from typing import Any
 import numba
 from numba.extending import is_jitted
 
+from pipeline.core.digests import hash_content
 from pipeline.core.errors import RunError
+from pipeline.core.object_hashing import list_names
 from pipeline.core.package import is_builtin_definition
-from pipeline.simulation.backends.numba.fingerprint import (
-    fingerprint_function,
-    is_library,
-    list_names,
-)
+from pipeline.simulation.backends.numba.fingerprint import fingerprint_function, is_library
 from pipeline.simulation.backends.numba.private import (
     InlineOnlyCompiler,
     create_runtime_option,
@@ -35,7 +34,7 @@ _entry_points: dict[str, Callable[..., Any]] = {}
 def hash_backend() -> str:
     """Hash this package's source, which decides how every function is compiled."""
     sources = (path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    return hashlib.sha256(b"".join(sources)).hexdigest()
+    return hash_content(b"".join(sources))
 
 
 def create_jit_options(function: FunctionType, allocates: bool) -> dict[str, Any]:
@@ -142,7 +141,11 @@ def compile_function(
                 dispatcher = create_dispatcher()
                 with contextlib.suppress(RuntimeError):
                     dispatcher.enable_caching()
-                _entry_points[key] = dispatcher.compile(signature)
+                try:
+                    _entry_points[key] = dispatcher.compile(signature)
+                except EOFError, pickle.UnpicklingError:  # a cache file is truncated
+                    dispatcher.recompile()  # empties the function's cache index
+                    _entry_points[key] = dispatcher.compile(signature)
         if key not in _entry_points:
             _entry_points[key] = create_dispatcher().compile(signature)
         return _entry_points[key]

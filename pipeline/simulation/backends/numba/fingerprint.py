@@ -4,18 +4,20 @@ Numba's own cache misses an edit to a callee or a constant in another file. Cach
 therefore named after this hash, and code with a value that cannot be hashed is not cached.
 """
 
-import dis
 import enum
 import hashlib
 import pickle
 from collections.abc import Callable, Hashable
-from functools import cache, lru_cache
+from functools import lru_cache
 from types import CodeType, EllipsisType, FunctionType, ModuleType, NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import is_jitted
 
+from pipeline.core import user_modules
+from pipeline.core.digests import hash_content
+from pipeline.core.object_hashing import list_names
 from pipeline.core.package import is_builtin_definition
 from pipeline.simulation.backends.numba.private import list_declared_signatures
 
@@ -37,7 +39,7 @@ _UNHASHED_VALUES: dict[int, object] = {}  # referenced, so that no other object 
 
 
 class Fingerprint(NamedTuple):
-    """If `is_complete` is false, `digest` is valid within this process only."""
+    """If `is_complete` is false, `digest` is valid within this command only."""
 
     digest: str
     is_complete: bool
@@ -49,33 +51,29 @@ def is_library(value: object) -> bool:
     return str(owner).partition(".")[0] in _LIBRARIES
 
 
-@cache
-def list_names(code: CodeType, operations: tuple[str, ...]) -> tuple[str, ...]:
-    """Return the names that `code` and its nested functions use in these bytecode operations."""
-    nested = (list_names(c, operations) for c in code.co_consts if isinstance(c, CodeType))
-    own = {step.argval for step in dis.get_instructions(code) if step.opname in operations}
-    return tuple(sorted(own.union(*nested)))
-
-
 class _Hasher:
     def __init__(self) -> None:
         self.digest = hashlib.sha256()
         self.is_complete = True
         self._visited: set[object] = set()
+        self._modules: list[ModuleType] = []
+        self._attribute_names: set[str] = set()
+        self._user_module_names: set[str] = set()
 
     def _add_text(self, value: object) -> None:
         self.digest.update(f"{value!r}\0".encode())
 
-    def add_value(self, value: Any, attributes: tuple[str, ...] = ()) -> None:
-        """Hash `value`. Of a module or class, only `attributes` can reach the compiled code."""
+    def add_value(self, value: Any) -> None:
         if isinstance(value, enum.Enum):
-            self.add_value((value.name, value.value, type(value)), attributes)
+            self.add_value((value.name, value.value, type(value)))
         elif isinstance(value, _CONSTANT_TYPES):
             self.digest.update(pickle.dumps(value))
+            if isinstance(value, str):
+                self._attribute_names.add(value)  # it may be passed to getattr
         elif isinstance(value, tuple | frozenset):
             self._add_text((len(value), getattr(value, "_fields", None)))
             for item in value if isinstance(value, tuple) else sorted(value, key=repr):
-                self.add_value(item, attributes)
+                self.add_value(item)
         elif isinstance(value, CodeType):
             self._add_text((value.co_code, value.co_names, value.co_varnames))
             self.add_value(value.co_consts)
@@ -90,10 +88,10 @@ class _Hasher:
         elif isinstance(value, FunctionType):
             self._add_function(value)
         elif isinstance(value, ModuleType) or _is_data_class(value):
-            self._add_namespace(value, attributes)
+            self._add_namespace(value)
         else:
             _UNHASHED_VALUES[id(value)] = value
-            self._add_text(id(value))
+            self._add_text((id(value), user_modules.get_command_count()))
             self.is_complete = False
 
     def _add_function(self, function: FunctionType) -> None:
@@ -105,18 +103,36 @@ class _Hasher:
         referenced = [scope[name] for name in list_names(code, ("LOAD_GLOBAL",)) if name in scope]
         captured = [cell.cell_contents for cell in function.__closure__ or ()]
         defaults = function.__defaults__, tuple((function.__kwdefaults__ or {}).items())
-        self.add_value((code, *referenced, *captured, defaults), list_names(code, ("LOAD_ATTR",)))
+        self._attribute_names.update(list_names(code, ("LOAD_ATTR",)))
+        if not is_builtin_definition(function):
+            self._user_module_names.add(function.__module__)
+        self.add_value((code, *referenced, *captured, defaults))
 
-    def _add_namespace(self, owner: Any, attributes: tuple[str, ...]) -> None:
+    def _add_namespace(self, owner: Any) -> None:
+        if isinstance(owner, ModuleType):
+            self._add_text(owner.__name__)
+            self._modules += [] if owner in self._modules else [owner]
+            return
         self._add_text([getattr(owner, name, None) for name in ("_fields", "_field_defaults")])
         if isinstance(owner, enum.EnumType):
             members: Any = owner.__members__
             self.add_value(tuple((name, member.value) for name, member in members.items()))
-        elif isinstance(owner, ModuleType):
-            for name in attributes:
-                if name in vars(owner) and (owner, name, attributes) not in self._visited:
-                    self._visited.add((owner, name, attributes))
-                    self.add_value(vars(owner)[name], attributes)
+
+    def add_modules(self) -> None:
+        """Hash each module attribute that any of the code names, and the user's source files.
+
+        A module can be passed from one function to another, and a file can register an overload.
+        """
+        while attributes := [
+            (module, name)
+            for module in self._modules
+            for name in sorted(self._attribute_names & vars(module).keys())
+            if (module, name) not in self._visited
+        ]:
+            self._visited.update(attributes)
+            self.add_value(tuple((name, vars(module)[name]) for module, name in attributes))
+        for name, source in user_modules.collect_sources(self._user_module_names).items():
+            self._add_text((name, hash_content(source.content)))
 
 
 def _is_data_class(value: object) -> bool:
@@ -127,6 +143,7 @@ def _is_data_class(value: object) -> bool:
 def compute_fingerprint(*values: object) -> Fingerprint:
     hasher = _Hasher()
     hasher.add_value(values)
+    hasher.add_modules()
     return Fingerprint(hasher.digest.hexdigest()[:20], hasher.is_complete)
 
 
