@@ -17,7 +17,7 @@ from pipeline.core.report_options import ReportOptions
 from pipeline.execution.comparison_inputs import compare_runs
 from pipeline.reporting.verdict import describe_comparison
 from tests.commands import query_runs, replace_text, run_in_process
-from tests.helpers import open_store, read_artifact, run_command
+from tests.helpers import ROOT, open_store, read_artifact, run_command
 
 BANDIT = """
 import importlib, os, random, time
@@ -300,3 +300,17 @@ def test_a_notebook_class_never_reads_an_edited_module_s_old_value(tmp_path, not
         run_payout()
     notebook("import settings")
     assert run_payout() == 5
+
+
+def test_a_copy_of_the_package_with_crlf_is_the_same_version(tmp_path, monkeypatch):
+    checkout = tmp_path / "checkout"
+    for name in "pipeline", "conf":
+        shutil.copytree(ROOT / name, checkout / name, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(ROOT / "MLproject", checkout)
+    for path in [*checkout.rglob("*.py"), *checkout.rglob("*.yaml")]:
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    api.run(*SIZES, "compile=false")
+    monkeypatch.setenv("PYTHONPATH", str(checkout))
+    run_command(f"run {' '.join(SIZES)} compile=false seed=1", tmp_path)
+    comparison = compare_all()
+    assert (list_replicate_counts(comparison), comparison.notes) == ([[4]], [])
