@@ -70,7 +70,7 @@ def _classify_column(column: Column) -> Literal["numbers", "quantities", "text"]
     def is_dominant(is_member: list[bool]) -> bool:
         other_count = np.count_nonzero(is_present) - sum(is_member)
         has_few_other_values = other_count <= _MAX_STRAY_TEXTS and sum(is_member) > MAX_FEW_VALUES
-        share = row_counts[is_member].sum() / max(row_counts.sum(), 1)
+        share = row_counts[is_member].sum() / max(int(row_counts.sum()), 1)
         return bool(has_few_other_values or share >= _MIN_NUMERIC_SHARE)
 
     if is_dominant([bool(part and part.has_known_unit) for part in parts]):
