@@ -49,7 +49,8 @@ class SlurmJobs:
         self, hydra: HydraLauncher, task: Callable[[Job], WorkerReply], jobs: Sequence[Job]
     ) -> dict[int, float]:
         """Return the objectives by job index, with no entry for a lost job."""
-        array_size, objectives = read_max_array_size(), {}
+        array_size = read_max_array_size()
+        objectives: dict[int, float] = {}
         self._store_executor.execute_query(_set_queue_tag, self._sweep_id, self._name_prefix)
         with self._track_queue():
             # One array at a time, so that `array_parallelism` limits the whole sweep.
