@@ -112,9 +112,10 @@ def declare_scalars(
     """Return the scalars that summarise `curve`. With `has_step_rows`, episodes span rows."""
     periods = {"mean": "all of training", "final": "the last tenth of training"}
     if has_step_rows:
+        ending = "tenth of training (if none does, the one that spans it)"
         periods = {
-            "mean": "the episodes that end in each tenth of training, averaged over the tenths",
-            "final": "the episodes that end in the last tenth of training",
+            "mean": f"the episodes that end in each {ending}, averaged over the tenths",
+            "final": f"the episodes that end in the last {ending}",
         }
     descriptions = (
         {"total": f"the cumulative {curve.name} at the end of training"}
