@@ -171,14 +171,14 @@ def list_changes(entries: Sequence[RunEntry]) -> list[str]:
         for name in identity.find_conflicts(aspect.get_digests(e.identity) for e in members)
     ]
     inputs = {sha256: digest for run in identities for sha256, digest in run.inputs.items()}
-    names += identity.find_conflicts(
-        {reference["path"]: reference["sha256"]}
-        for entry in entries
-        for aliases in list_file_references(
-            identity.replace_file_hashes(entry.config, inputs)
-        ).values()
-        for reference in aliases
-    )
+    # The copies of one data set differ if other columns were removed from them.
+    files: dict[str, list[Digests]] = defaultdict(list)
+    for entry in entries:
+        references = list_file_references(identity.replace_file_hashes(entry.config, inputs))
+        files[str(entry.config["env"].get("ignore_columns"))] += (
+            {file["path"]: file["sha256"]} for aliases in references.values() for file in aliases
+        )
+    names += (path for versions in files.values() for path in identity.find_conflicts(versions))
     return identity.format_conflicts(names, identities) + identity.find_package_changes(identities)
 
 

@@ -300,3 +300,9 @@ def test_ignored_columns_are_not_stored_and_the_rerun_is_identical():
     assert "Identical: 1 of 1" in run_line(f"rerun {get_sweep_id(output)}")
     run_line(f"export {get_sweep_id(output)} -o sweep.zip")
     assert not find_leaks()
+
+
+def test_ignoring_other_columns_is_no_change_of_the_file():
+    Path("a.csv").write_text("a,b,label\n1,5,x\n3,2,y\n3,1,x\n1,1,y\n")
+    output = run_line(f"run -m env=dataset env.path=a.csv env.ignore_columns=[a],[b] {SMALL}")
+    assert "changed" not in output

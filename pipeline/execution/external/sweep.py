@@ -10,6 +10,7 @@ from pathlib import Path
 from pipeline.config.hydra.planning import Planner
 from pipeline.config.hydra.sources import initialize_hydra
 from pipeline.core.jobs import Job, Sweep
+from pipeline.core.secrets import redact_command
 from pipeline.execution.context import create_context
 from pipeline.execution.external.settings import ImportedSetting, read_settings
 from pipeline.execution.monitor import ProgressMonitor
@@ -55,7 +56,7 @@ def import_results(
             return summary.tags["sweep"], None
 
     annotations = {key: tracking[key] for key in ("name", "note", "tags")}
-    sweep = Sweep("import", request.command, report=options.report, **annotations)
+    sweep = Sweep("import", redact_command(request.command), report=options.report, **annotations)
     with create_recorder(sweep, context) as recorder:
         recorder.job_count = len(settings)
         recorder.register_jobs([], experiment)
