@@ -54,7 +54,7 @@ def add_plugin_directories(config_dirs: Iterable[str]) -> None:
 
 def add_stored_modules(files: Mapping[str, bytes], config_dirs: Iterable[str]) -> None:
     """Make `files`, given by relative path, importable where no other module has their name."""
-    directory = tempfile.TemporaryDirectory(prefix="testbed-modules-")
+    directory = tempfile.TemporaryDirectory(prefix=user_modules.STORED_DIRECTORY_PREFIX)
     for name, content in files.items():
         Path(directory.name, name).parent.mkdir(parents=True, exist_ok=True)
         Path(directory.name, name).write_bytes(content)

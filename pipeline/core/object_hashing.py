@@ -4,7 +4,9 @@ import builtins
 import dis
 import hashlib
 import os
+import platform
 import sys
+import time
 from collections.abc import Iterable, Mapping
 from functools import cache, cached_property
 from pathlib import PurePath
@@ -20,6 +22,7 @@ from pipeline.core.secrets import redact_secrets
 
 _MIN_VARIABLE_LENGTH = 8  # a shorter value of an environment variable occurs in unrelated text
 _MAX_SEPARATE_ITEMS = 64
+_START_SECONDS = 2  # bounds the error of the estimated start of this process
 
 
 class Binding(NamedTuple):
@@ -62,7 +65,9 @@ class ObjectHasher:
         self._ancestors: dict[int, int] = {}
 
     def hash_value(self, value: object) -> str | None:
-        """Return None if `value` cannot be hashed, or if its digest could reveal a secret."""
+        """Return None if `value` cannot be hashed, describes this process, or may hold a secret."""
+        if _describes_process(value):
+            return None
         self._digest, self._texts, self._has_integers = hashlib.sha256(), [], False
         self._ancestors.clear()
         try:
@@ -238,6 +243,13 @@ class ObjectHasher:
         if isinstance(value, ModuleType) and self._visit_namespace(vars(value)):
             for attribute in attributes:
                 self._bind_global(vars(value), attribute, set(attributes) - {attribute})
+
+
+def _describes_process(value: object) -> bool:
+    """Return whether `value` is the id, the host name or a timestamp of this process."""
+    if isinstance(value, float):
+        return user_modules.get_earliest_import_time() - _START_SECONDS < value <= time.time()
+    return isinstance(value, int | str) and value in (os.getpid(), platform.node())
 
 
 def _find_globals(cls: type) -> Mapping[str, Any]:

@@ -5,6 +5,7 @@ A bytecode file would hide an edit within one second, and would not tell which s
 """
 
 import ast
+import os
 import re
 import sys
 import time
@@ -18,6 +19,10 @@ from typing import Any, NamedTuple
 
 from pipeline.core.package import PACKAGE
 
+STORED_DIRECTORY_PREFIX = "testbed-modules-"  # of a directory with the modules of a stored sweep
+
+_LIBRARY_PREFIXES = f"{Path(ast.__file__).parent}{os.sep}", f"{PACKAGE}{os.sep}"
+_INSTALLED_PATH = re.compile(r"[\\/](site|dist)-packages[\\/]")
 _OUTDATED_KEY = "__outdated__"
 _ENTRY_POINT = re.compile(rb"""["']([\w.]+):\w+["']""")
 _HOOK_TIME = time.time()
@@ -41,10 +46,11 @@ _command_count = 0
 
 @cache
 def is_user_file(file: str) -> bool:
-    path = Path(file).resolve()
-    library_roots = Path(ast.__file__).resolve().parent, PACKAGE
-    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    return not is_installed and not any(map(path.is_relative_to, library_roots))
+    def is_library_path(path: str) -> bool:
+        return path.startswith(_LIBRARY_PREFIXES) or bool(_INSTALLED_PATH.search(path))
+
+    # Every import calls this, and the first test needs no system call.
+    return not is_library_path(file) and not is_library_path(os.path.realpath(file))
 
 
 def is_user_namespace(namespace: Mapping[str, Any]) -> bool:
@@ -71,11 +77,12 @@ class _SourceFinder:
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path, target)
-        if spec and type(spec.loader) is SourceFileLoader:
-            file = spec.loader.path
-            # The first condition spares each import of a library the system calls of the second.
-            if "site-packages" not in file and is_user_file(file):
-                spec.loader = _SourceLoader(name, file)
+        if not spec and path:  # a package may lack a submodule that a stored sweep has
+            roots = (root for root in sys.path if STORED_DIRECTORY_PREFIX in str(root))
+            stored = [str(Path(root, *name.split(".")[:-1])) for root in roots]
+            spec = PathFinder.find_spec(name, stored, target)
+        if spec and type(spec.loader) is SourceFileLoader and is_user_file(spec.loader.path):
+            spec.loader = _SourceLoader(name, spec.loader.path)
         return spec
 
 
@@ -98,7 +105,7 @@ def track_module(name: str, includes_installed: bool = False) -> Source | None:
             path = Path(file).resolve()
             if is_user_file(file):
                 # Without the hook, the source is known only if the file predates the import.
-                is_known = path.stat().st_mtime < _get_earliest_import_time()
+                is_known = path.stat().st_mtime < get_earliest_import_time()
                 _sources[name] = Source(path, path.read_bytes() if is_known else b"")
             elif includes_installed:
                 _sources[name] = Source(path, path.read_bytes())
@@ -112,7 +119,8 @@ def track_current_module(name: str) -> None:
 
 
 @cache
-def _get_earliest_import_time() -> float:
+def get_earliest_import_time() -> float:
+    """Return a time close to the start of this process, in seconds since the epoch."""
     import psutil
 
     return min(psutil.Process().create_time() + _START_TIME_ERROR_SECONDS, _HOOK_TIME)

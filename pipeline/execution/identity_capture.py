@@ -7,6 +7,8 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pipeline.config import targets
 from pipeline.config.input_files import collect_input_files, hash_named_files
 from pipeline.config.run_config import Component, RunConfig
@@ -28,6 +30,19 @@ _MIN_BUILD_COUNT, _MAX_BUILD_COUNT, _BUILD_SECONDS = 2, 10, 0.1
 # Names whose values a job has changed, such as counters. They depend on the jobs that came before.
 _mutated_names: set[str] = set()
 _hash_snapshot = cache(hash_file)
+
+
+@contextlib.contextmanager
+def _make_deterministic() -> Iterator[None]:
+    """Seed the global generators, and make `np.empty` return zeros in place of old memory."""
+    originals = {"empty": np.empty, "empty_like": np.empty_like}
+    with preserve_global_state():
+        seed_global_generators(0)
+        vars(np).update(empty=np.zeros, empty_like=np.zeros_like)
+        try:
+            yield
+        finally:
+            vars(np).update(originals)
 
 
 class _PluginCapture:
@@ -64,12 +79,10 @@ class _PluginCapture:
         while len(samples) < (
             _MAX_BUILD_COUNT if time.monotonic() < deadline else _MIN_BUILD_COUNT
         ):
-            with preserve_global_state():
-                seed_global_generators(0)
-                with build() as instance:
-                    cls, attributes = type(instance), dict(getattr(instance, "__dict__", {}))
-                    bindings = {f"{cls.__name__}.{k}": Binding(attributes, k) for k in attributes}
-                    samples.append({name: self._hash_binding(b) for name, b in bindings.items()})
+            with _make_deterministic(), build() as instance:
+                cls, attributes = type(instance), dict(getattr(instance, "__dict__", {}))
+                bindings = {f"{cls.__name__}.{k}": Binding(attributes, k) for k in attributes}
+                samples.append({name: self._hash_binding(b) for name, b in bindings.items()})
         for name, digest in samples[-1].items():
             if all(sample.get(name) == digest for sample in samples):
                 self._bindings[name], self._digests[name] = bindings[name], digest

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 
 from pipeline.config.run_config import RunConfig
-from pipeline.core.errors import StoreError
+from pipeline.core.errors import RunError, StoreError
 from pipeline.core.jobs import Job, Sweep
 from pipeline.execution import cache
 from pipeline.execution.identity_capture import IdentityCapture
@@ -79,7 +79,8 @@ def execute_job(
     except Exception as error:
         record, objective = contents.mark_failed(record, error, traceback.format_exc()), math.nan
         if capture:  # a run that diverged is compared too
-            record, _ = _add_identity(record, capture)
+            with contextlib.suppress(RunError):  # it may be the error that failed the job
+                record, _ = _add_identity(record, capture)
     return JobResult(objective, store_executor.submit_record(record))
 
 

@@ -177,6 +177,8 @@ def test_a_gymnasium_entry_point_is_stored_and_reruns_from_an_archive(tmp_path, 
     assert list_replicate_counts(comparison) == [[2], [2]]
     assert list_changes(comparison) == ["my_gym/envs.py"]
     api.export(sweep_id, out="sweep.zip")
+    Path("my_gym/envs.py").unlink()
+    assert "Identical: 1 of 1" in run_in_process(f"rerun {sweep_id} --trust")
     shutil.rmtree("my_gym")
     (other := tmp_path / "other").mkdir()
     run_in_process("import ../sweep.zip", other)
@@ -231,10 +233,11 @@ def test_what_is_the_same_is_not_split(tmp_path, monkeypatch):
     constructor = (
         "self.directory, self.started = os.getcwd(), time.time_ns();"
         " self.rng, self.side = np.random.default_rng(), random.random(); self.log = LOG;"
-        " self.names = {'a', 'b', 'c'}; CACHE[len(CACHE)] = 0"
+        " self.names = {'a', 'b', 'c'}; CACHE[len(CACHE)] = 0;"
+        " self.process_id, self.imported = os.getpid(), START; self.buffer = np.empty(3, np.int64)"
     )
     draw = "global COUNT; COUNT += 1; LOG.append(1); self.means[:] = 1"
-    add_bandit(draw, constructor, "COUNT, LOG, CACHE = 0, [], {}")
+    add_bandit(draw, constructor, "COUNT, LOG, CACHE, START = 0, [], {}, time.time()")
     write_text("first.py", AGENT)
     write_text("conf/agent/first.yaml", "_target_: first.First\n")
     write_text("driver.py", "from pipeline import api\nimport first, payout\n")
