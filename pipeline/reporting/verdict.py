@@ -68,10 +68,16 @@ def describe_panel(panel: Panel) -> list[str]:
             f" {best.name} reaches {_format_with_median(best.estimates[score])}."
         )
     lines += [
-        f"A {metric} of {reference:g} is above {fraction:.0%} of the replicates of {names[index]}."
+        f"A {metric} of {reference:g} is above {_format_share(fraction)} of the replicates of"
+        f" {names[index]}."
         for index, metric, reference, fraction in panel.reference_ranks[:_MAX_REFERENCE_RANKS]
     ]
     return lines
+
+
+def _format_share(fraction: float) -> str:
+    """Rounding must not turn nearly all into 100%, or a few into 0%."""
+    return f"{fraction:.0%}" if 0.01 <= fraction <= 0.99 else f"{100 * fraction:g}%"
 
 
 def _format_with_median(estimate: Estimate) -> str:

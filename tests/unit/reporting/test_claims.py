@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from pipeline.analysis.across_tasks import aggregate_tasks
 from pipeline.analysis.notes import ExcludedRun
-from pipeline.analysis.results import DivergedSetting, Tuned
+from pipeline.analysis.results import DivergedSetting, ReferenceRank, Tuned
 from pipeline.core.metrics import BANDIT_CURVES, create_schema, declare_episode_curves
 from pipeline.core.search_data import SearchRange, StudyResult, TrialResult, TuningResult
 from pipeline.reporting.charts.curves import build_overlay
@@ -169,6 +169,13 @@ def test_a_skewed_policy_score_is_given_with_its_median(scores, ending):
     panel, _ = create_scored_task({"a": scores})
     panel = replace(panel, schema=replace(panel.schema, score="final_reward"))
     assert describe_panel(panel)[-1].endswith(ending)
+
+
+@pytest.mark.parametrize(("fraction", "text"), [(0.998, "99.8%"), (1, "100%"), (1 / 3, "33%")])
+def test_nearly_all_replicates_are_not_rounded_to_all(fraction, text):
+    panel, _ = create_scored_task({"a": HIGH})
+    panel = replace(panel, reference_ranks=[ReferenceRank(0, "mean_reward", 1, fraction)])
+    assert f"is above {text} of the replicates" in describe_panel(panel)[-1]
 
 
 def test_a_report_of_imported_results_offers_no_rerun():
