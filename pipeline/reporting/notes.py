@@ -66,8 +66,9 @@ def describe_confirmation(confirmation: Confirmation) -> str:
         True: f"{winner} is confirmed ahead of {runner_up}",
         False: f"the order is reversed, and {runner_up} is ahead of {winner}",
     }[confirmation.confirmed]
+    step = -1 if confirmation.confirmed is False else 1  # the order in which `outcome` names them
     before, after = (
-        " and ".join(map(format_estimate, pair))
+        " and ".join(map(format_estimate, pair[::step]))
         for pair in (confirmation.before, confirmation.after)
     )
     return (
