@@ -39,6 +39,12 @@ def test_monitor_files_become_one_setting(tmp_path):
     assert api.curves("sb3", uri="sqlite:///other.db")["reward"].equals(curves["reward"])
 
 
+def test_the_verdict_says_that_a_vec_monitor_file_was_scaled():
+    write_monitor("logs/monitor.csv", [(1, 10)] * 8)
+    assert "the shortest has 80 steps" in run_in_process("import logs steps=100 num_envs=4")
+    assert "the shortest has 80 steps" in api.compare().verdict
+
+
 def test_a_frame_joins_the_panel_of_a_simulated_sweep_unpaired():
     own = api.run("replicates=5", "steps=30", "compile=false", "label=ours")
     values = np.random.default_rng(0).normal(size=(4, 30))

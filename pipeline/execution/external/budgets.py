@@ -89,7 +89,8 @@ def fit_logs(
             tolerance = log.worker_count * episode_limit
             if _is_vec_monitor_shortfall(log, budget.count, episode_limit, env_count):
                 # The steps of unfinished episodes were taken all along, not after the last row.
-                fitted.append(replace(log, positions={unit: ends * budget.count // ends[-1]}))
+                positions = {unit: ends * budget.count // ends[-1]}
+                fitted.append(replace(log, positions=positions, assumed_step_count=missing_count))
                 continue
             if not env_count and log.worker_count == 1:
                 hint = " If it is a VecMonitor file, set num_envs to its number of environments."
@@ -101,6 +102,27 @@ def fit_logs(
             )
         fitted.append(log)
     return fitted
+
+
+def describe_fit(label: str, logs: Sequence[Log], budget: Budget, is_default: bool) -> str:
+    """Return what `fit_logs` assumed, and what a default budget leaves out; "" if nothing."""
+    sentences = []
+    scaled = max(logs, key=lambda log: log.assumed_step_count)
+    if missing_count := scaled.assumed_step_count:
+        logged_count = budget.count - missing_count
+        scaled_count = sum(log.assumed_step_count > 0 for log in logs)
+        sentences.append(
+            f"{label}: {scaled_count} of {len(logs)} logs were scaled to the budget; the shortest"
+            f" has {logged_count:,} steps. The rest is assumed to be unfinished episodes of"
+            f" parallel environments. If training stopped early, import with steps={logged_count}."
+        )
+    row_count = max(_count_rows(log, budget.unit) for log in logs)
+    if is_default and spans_last_part(row_count - budget.count, row_count):
+        sentences.append(
+            f"{label}: only the first {budget.count:,} of up to {row_count:,} {budget.unit} are"
+            " scored, as the shortest imported log ends there."
+        )
+    return " ".join(sentences)
 
 
 def _is_vec_monitor_shortfall(
@@ -120,9 +142,16 @@ def _has_overlapping_episodes(log: Log) -> bool:
     """Return whether the episodes end too soon after each other to have run in sequence.
 
     That holds if over a tenth of the steps would have run at four times the file's mean speed.
+    One environment is that fast between long updates too, but steadily. So the speed must also
+    vary fourfold, among the fast episodes or from them to the next ones.
     """
     if log.times is None:
         return False
     lengths, durations = log.values["length"][1:], np.diff(log.times)
     is_too_fast = 4 * durations * lengths.sum() <= lengths * durations.sum()
-    return bool(10 * lengths[is_too_fast].sum() > lengths.sum())
+    if 10 * lengths[is_too_fast].sum() <= lengths.sum():
+        return False
+    step_durations = durations / lengths
+    among_fast = np.quantile(step_durations[is_too_fast], 0.9)
+    after_fast = np.median(step_durations[np.roll(is_too_fast, 1)])
+    return bool(4 * step_durations.min() <= max(among_fast, after_fast))

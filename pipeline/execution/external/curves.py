@@ -43,13 +43,13 @@ def create_curves(
 ) -> tuple[Floats, Floats]:
     """Return one replicate's curves, and the values that its scalars average."""
     ends = log.positions[budget.unit]
-    if log.is_monitor and ends[0] > budget.count:
+    values = np.array([log.values[spec.name] for spec in schema.curves])[:, ends > 0]
+    ends = ends[ends > 0]
+    if (has_step_rows or log.is_monitor) and ends[0] > budget.count:
         raise InputError(
             f"The first episode of {log.name} ends at step {ends[0]:,}, so its return after"
             f" steps={budget.count} is unknown: raise the budget."
         )
-    values = np.array([log.values[spec.name] for spec in schema.curves])[:, ends > 0]
-    ends = ends[ends > 0]
     if has_step_rows:
         return _expand_episodes(ends, values, budget.count)
     # A value holds for the rows since the previous point.

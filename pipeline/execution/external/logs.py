@@ -36,6 +36,7 @@ class Log:
         start_time: A monitor file's `t_start`, in seconds since the epoch.
         times: [point], the seconds from `start_time` to the end of each episode.
         worker_count: The monitor files that were merged into this log.
+        assumed_step_count: The steps that `positions` includes, and the file does not hold.
     """
 
     name: str
@@ -50,6 +51,7 @@ class Log:
     start_time: float | None
     times: Floats | None
     worker_count: int = 1
+    assumed_step_count: int = 0
 
     @property
     def is_monitor(self) -> bool:

@@ -11,6 +11,8 @@ from pipeline.execution.external.logs import EVALUATION_WORD, Log
 from pipeline.execution.external.workers import merge_workers
 
 _SEED_IN_PATH = re.compile(r"(?<![a-z])seed[_=-]?(\d+)", re.IGNORECASE)
+# A fraction, or a number after `=`, is the value of an option. Any other number is an index.
+_INDEX_IN_PATH = re.compile(r"(?:seed|run)=\d+|(=[\d.e-]+|\d+(?:\.|e-)\d+)|\d+")
 
 
 def group_environments(logs: Sequence[Log]) -> dict[str | None, list[Log]]:
@@ -44,7 +46,7 @@ def group_replicates(
         _refuse_repeated_runs(replicates)
         _refuse_separating_columns(replicates)
         if not label and not group[0].label:
-            _refuse_nested_directories(replicates)
+            _refuse_distinct_paths(replicates)
     return settings
 
 
@@ -98,15 +100,15 @@ def _refuse_separating_columns(logs: Sequence[Log]) -> None:
                     )
 
 
-def _refuse_nested_directories(logs: Sequence[Log]) -> None:
-    """Directories above those of the runs, as in ppo/1 and dqn/1, may be settings."""
-    paths = set(_get_relative_paths(logs))
-    roots = {path.parts[0] for path in paths}
-    has_named_roots = len({re.sub(r"\d+", "", root) for root in roots}) > 1
-    if 1 < len(roots) < len(paths) or (has_named_roots and all(len(p.parts) > 2 for p in paths)):
-        directories = sorted({str(log.path.parent) for log in logs})
-        raise InputError(
-            f"The logs are in groups of directories, such as {directories[0]} and"
-            f" {directories[-1]}, which may be different settings. Import each group with its own"
-            " label=NAME, or set label=NAME to pool them all."
-        )
+def _refuse_distinct_paths(logs: Sequence[Log]) -> None:
+    """Replicates differ only in an index, and not in one that groups them, as in a1/1 and a2/1."""
+    paths = _get_relative_paths(logs)
+    patterns = [_INDEX_IN_PATH.sub(lambda m: m[1] or "#", str(p).casefold()) for p in paths]
+    has_groups = len({path.parts[0] for path in paths}) < len(set(paths))
+    for log, path, pattern in zip(logs, paths, patterns, strict=True):
+        if pattern != patterns[0] or (has_groups and path.parts[0] != paths[0].parts[0]):
+            raise InputError(
+                f"{logs[0].name} and {log.name} may be different settings, as their paths differ in"
+                " more than a run's number. Import each setting with its own label=NAME, or set"
+                " label=NAME to pool them all."
+            )

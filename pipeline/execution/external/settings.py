@@ -21,7 +21,7 @@ from pipeline.core.budget import Budget
 from pipeline.core.errors import InputError, format_suggestion
 from pipeline.core.options import call_constructor, parse_value
 from pipeline.execution.external import curves
-from pipeline.execution.external.budgets import fit_logs, renumber_rows, select_budget
+from pipeline.execution.external.budgets import describe_fit, fit_logs, renumber_rows, select_budget
 from pipeline.execution.external.logs import Log, read_logs
 from pipeline.execution.external.replicates import group_environments, group_replicates
 from pipeline.stages.aggregate import Aggregate
@@ -30,13 +30,14 @@ from pipeline.stages.aggregate.external import aggregate_curves
 
 @dataclass(frozen=True)
 class ImportedSetting:
-    """`source` is the kind of its files: monitor or table."""
+    """`source` is the kind of its files: monitor or table. `note` says what was assumed or cut."""
 
     config: dict[str, Any]
     totals: Aggregate
     budget: Budget
     source: str
     options: ImportSettings
+    note: str
 
 
 def read_settings(files: Mapping[str, Path], planner: Planner) -> list[ImportedSetting]:
@@ -103,6 +104,6 @@ def _aggregate_setting(
         budget.count,
         schema,
     )
-    return ImportedSetting(
-        config, totals, budget, "monitor" if logs[0].is_monitor else "table", options
-    )
+    source = "monitor" if logs[0].is_monitor else "table"
+    note = describe_fit(label, logs, budget, is_default=not options.row_count)
+    return ImportedSetting(config, totals, budget, source, options, note)

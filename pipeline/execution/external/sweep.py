@@ -81,5 +81,7 @@ def _create_record(
     )
     figure = RunFigure(format_title(job.name, job.config["replicates"], window), charts)
     record = contents.create_imported_record(job, sweep, setting.source, {"curves.png": figure})
+    if setting.note:
+        record = replace(record, tags=record.tags | {"env_note": setting.note})
     is_server = store_executor.address.is_server
     return contents.add_results(record, totals, bands, job.config["objective"], None, is_server)

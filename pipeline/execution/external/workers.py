@@ -56,6 +56,13 @@ def _split_runs(files: list[Log], env_count: int | None) -> list[list[Log]]:
                 f"{previous.name} and {log.name} could be the workers of one run, or independent"
                 f" runs. Set num_envs={len(files)} for workers, or num_envs=1 for replicates."
             )
+    for run in runs:
+        if len(run) != len(runs[0]):
+            raise InputError(
+                f"{runs[0][0].name} and {run[0].name} belong to runs of {len(runs[0])} and"
+                f" {len(run)} workers, so one may be left over from an earlier run: give only the"
+                " files of one run, or give each run its own directory."
+            )
     return runs
 
 

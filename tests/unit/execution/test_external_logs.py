@@ -125,6 +125,7 @@ def test_episode_lengths_do_not_reorder_episodes():
         ("seed,step,value 0,1,1|seed,step,value 0,1,3", "", "same seed.*label=NAME"),
         ("step,value 1,1|episode,value 1,1", "", "import them separately"),
         ("step,value 1,1|step,value 1,1 2,1 3,1", "", "less than half.*steps=1"),
+        (TIMESTEPS, "steps=500", "ends at step 1,000.*raise the budget"),
         ("step,value 40,1 80,1", "steps=100", "has only 80 steps"),
         ("label,step,value dqn,1,1 DQN,2,1", "", "line 3.*another spelling of 'dqn'"),
         ("x,y 1,1", "", "columns.step=NAME"),
@@ -239,6 +240,7 @@ def test_each_directory_of_workers_is_a_replicate():
     [
         ([0, 0.3, 0.6], "", "num_envs=3 for workers, or num_envs=1"),
         ([0, 0.001], "num_envs=3", "but 2 files"),
+        ([60, 60.001, 60.002, 0], "", "runs of 1 and 3 workers"),
     ],
 )
 def test_uncertain_workers_are_refused(starts, overrides, message):
@@ -255,6 +257,12 @@ def test_uncertain_workers_are_refused(starts, overrides, message):
         ("ppo_seed1.monitor.csv dqn_seed1.monitor.csv", "same seed"),
         ("ppo/1/monitor.csv dqn/2/monitor.csv", "may be different settings"),
         ("lr1/a.monitor.csv lr1/b.monitor.csv lr2/a.monitor.csv", "may be different settings"),
+        ("a1/1/monitor.csv a1/2/monitor.csv a2/1/monitor.csv", "may be different settings"),
+        ("ppo/monitor.csv dqn/monitor.csv", "may be different settings"),
+        ("ppo_seed1.monitor.csv dqn_seed2.monitor.csv", "may be different settings"),
+        ("lr0.1/monitor.csv lr0.2/monitor.csv", "may be different settings"),
+        ("lr1e-3/monitor.csv lr1e-4/monitor.csv", "may be different settings"),
+        ("n=4/monitor.csv n=8/monitor.csv", "may be different settings"),
     ],
 )
 def test_files_that_may_not_be_replicates_are_refused(paths, message):
@@ -262,6 +270,38 @@ def test_files_that_may_not_be_replicates_are_refused(paths, message):
         write_monitor(path, [(index, 10, 1)], 60 * index)
     with pytest.raises(InputError, match=message):
         read_paths()
+
+
+@pytest.mark.parametrize(
+    ("paths", "overrides"),
+    [
+        ("ppo/monitor.csv dqn/monitor.csv", "label=both"),
+        ("CartPole-v1_9/0.monitor.csv CartPole-v1_10/0.monitor.csv", ""),
+        ("lr=0.1,seed=1/monitor.csv lr=0.1,seed=2/monitor.csv", ""),
+        ("lr0.1_seed1.monitor.csv lr0.1_Seed2.monitor.csv", ""),
+        ("2024-01-31_23-59/monitor.csv 2024-02-01_00-10/monitor.csv", ""),
+    ],
+)
+def test_numbered_or_labelled_files_are_replicates(paths, overrides):
+    for index, path in enumerate(paths.split()):
+        write_monitor(path, [(index, 10, 1)], 60 * index)
+    assert read_paths(overrides)[0].config["replicates"] == 2
+
+
+def test_tables_with_different_names_need_a_label():
+    paths = ["logs/ppo.csv", "logs/dqn.csv"]
+    write_file("ppo.csv", "seed,step,value\n1,1,5")
+    write_file("dqn.csv", "seed,step,value\n2,1,7")
+    with pytest.raises(InputError, match=r"ppo\.csv.*dqn\.csv.*label=NAME"):
+        read_paths("", paths)
+    assert describe_settings(read_paths("label=both", paths)) == [("both", 2, "steps", 1, 6)]
+
+
+def test_a_default_budget_that_cuts_a_log_is_noted():
+    text = "label,step,value a,50,1 a,100,1 b,50,1 b,60,1"
+    first, second = read_tables(text)
+    assert "only the first 60 of up to 100 steps" in first.note and not second.note
+    assert not read_tables(text, "steps=60")[0].note
 
 
 def test_a_copy_is_no_replicate():
@@ -297,7 +337,9 @@ def write_vec_monitor(env_count, step_count, seed):
 def test_each_environment_of_a_vec_monitor_leaves_an_unfinished_episode(seed, overrides):
     episodes = write_vec_monitor(8, 20_000, seed)
     assert sum(length for _, length in episodes) < 19_500
-    scalars = read_paths(overrides)[0].totals.scalars
+    (setting,) = read_paths(overrides)
+    assert f"steps={sum(length for _, length in episodes)}." in setting.note
+    scalars = setting.totals.scalars
     expected = compute_expected_scores(episodes, 500, 20_000)
     assert [scalars["mean_reward"], scalars["final_reward"]] == pytest.approx(expected, rel=0.1)
 
@@ -306,6 +348,13 @@ def test_each_environment_of_a_vec_monitor_leaves_an_unfinished_episode(seed, ov
 def test_a_run_that_stopped_early_is_refused(env_count, step_count):
     write_vec_monitor(env_count, step_count, 0)
     with pytest.raises(InputError, match=r"has only .* steps.*num_envs"):
+        read_paths("steps=20000")
+
+
+def test_one_environment_that_pauses_for_updates_is_no_vec_monitor():
+    durations = [0.2, 0.17, 0.22, 3.0] * 9
+    write_monitor("monitor.csv", [(500, 500, time) for time in np.cumsum(durations)])
+    with pytest.raises(InputError, match="has only 18,000 steps"):
         read_paths("steps=20000")
 
 
