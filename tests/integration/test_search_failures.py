@@ -17,7 +17,7 @@ def fragile_agent(tmp_path):
     (tmp_path / "conf/agent").mkdir(parents=True)
     shutil.copy(ROOT / "tests/fixtures/fragile.py", tmp_path)
     (tmp_path / "conf/agent/fragile.yaml").write_text(
-        "_target_: fragile.Fragile\nrate: 0.5\nstable_below: 2\nvalid_below: 2\n"
+        "_target_: fragile.Fragile\nrate: 0.5\nstable_below: 2\nvalid_below: 2\ngap: 0\n"
     )
 
 
@@ -28,6 +28,17 @@ def test_a_search_leaves_a_divergent_region_and_replays_identically(tmp_path):
     assert statuses[:6] == ["FAILED"] * 6  # divergence stops no search
     assert len(statuses) == 20 and statuses[10:].count("FAILED") < 5
     assert "Jobs run: 0" in run_in_process("resume")
+
+
+def test_a_search_leaves_a_refused_region(tmp_path):
+    sweeper = "hydra/sweeper=optuna hydra.sweeper.n_trials=24 compile=false"
+    output = run_in_process(f"{SEARCH} {sweeper} {RANGE} agent.gap=0.35")
+    rates = [float(run.params["agent.rate"]) for run in query_runs(tmp_path)]
+    assert all(abs(rate - 0.5) >= 0.35 for rate in rates)
+    assert output.count("rate is too close to 0.5") == 24 - len(rates) > 0
+    assert all(0 < rate < 1 for rate in rates)  # a refused 0.5 does not make the option an integer
+    # 70% of the range is refused, so a search that ignores refusals runs about 7 of its 24 trials.
+    assert len(rates) >= 12
 
 
 @pytest.mark.parametrize("search", ["tuning.trials=50", "hydra/sweeper=optuna"])

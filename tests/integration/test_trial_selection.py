@@ -5,7 +5,9 @@ sweep `tuned`, and a rerun of its best trial.
 """
 
 import json
+import sqlite3
 import zipfile
+from contextlib import closing
 
 import pandas as pd
 import pytest
@@ -43,6 +45,19 @@ def test_a_format_2_search_with_diverged_trials_resumes(tmp_path, winner):
     assert query_runs(tmp_path, "FAILED", name="plain")
     for name in "plain", "tuned":
         assert "Jobs run: 0" in run_in_process(f"resume {name}")
+
+
+def test_an_interrupted_format_2_search_is_not_continued_by_other_code(tmp_path, winner):
+    (summary,) = query_runs(tmp_path, kind="summary", name="plain")
+    trials = query_runs(tmp_path, name="plain")
+    last_trial = max(trials, key=lambda run: int(run.tags["job"]))
+    with closing(sqlite3.connect(tmp_path / "mlflow.db")) as connection, connection:
+        query = "UPDATE runs SET status = 'KILLED' WHERE run_uuid IN (?, ?)"
+        connection.execute(query, (summary.id, last_trial.id))
+    output = run_in_process("resume plain", status=2)
+    assert "changed code" in output and summary.tags["command"] in output
+    assert len(query_runs(tmp_path, name="plain")) == len(trials)
+    assert len(list_compared_runs(api.compare("plain"))) == 2
 
 
 def test_the_importances_of_format_2_are_estimated_again(tmp_path, winner):

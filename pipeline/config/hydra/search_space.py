@@ -127,14 +127,15 @@ class _StudyBuilder:
         low, high = search_range.low, search_range.high
         if not (isinstance(low, float) and isinstance(high, float)) or search_range.step:
             return search_range
-        if low.is_integer() and high.is_integer():
-            try:
-                self._compose_corner(
-                    [*point, self._planner.grammar.parse_override(f"{key}={low + 0.5}")]
-                )
-            except InputError:
-                return replace(search_range, low=int(low), high=int(high))
-        return search_range
+        if not (low.is_integer() and high.is_integer()):
+            return search_range
+        # The ends are valid. A fraction further from them may be refused for its value alone.
+        for fraction in low + 0.001, high - 0.001:
+            override = self._planner.grammar.parse_override(f"{key}={fraction}")
+            with contextlib.suppress(InputError):
+                self._compose_corner([*point, override])
+                return search_range
+        return replace(search_range, low=int(low), high=int(high))
 
 
 def _find_aliases(corners: Sequence[_Corner]) -> Iterator[tuple[str, str]]:
