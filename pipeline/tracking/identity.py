@@ -24,7 +24,8 @@ from pipeline.tracking.record import StoredRun
 
 type Digests = Mapping[str, str]
 
-NAMED_FILES = "a file that an option names"
+# Format 2 has one hash of these files and the modules, so it always conflicts with a later format.
+NAMED_FILES = "possibly a file that an option names"
 # Everything else in the package counts, so a new module is safe by default.
 _UNRELATED_PATHS = (
     "__main__.py", "api.py", "analysis/", "cli/", "config/hydra/", "execution/", "reporting/",
