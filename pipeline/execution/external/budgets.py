@@ -89,8 +89,8 @@ def fit_logs(
             tolerance = log.worker_count * episode_limit
             if _is_vec_monitor_shortfall(log, budget.count, episode_limit, env_count):
                 # The steps of unfinished episodes were taken all along, not after the last row.
-                positions = {unit: ends * budget.count // ends[-1]}
-                fitted.append(replace(log, positions=positions, assumed_step_count=missing_count))
+                log = replace(log, positions={unit: ends * budget.count // ends[-1]})
+                fitted.append(replace(log, assumed_step_count=missing_count))
                 continue
             if not env_count and log.worker_count == 1:
                 hint = " If it is a VecMonitor file, set num_envs to its number of environments."
