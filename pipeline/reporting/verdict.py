@@ -159,8 +159,12 @@ def describe_missing_scores(panel: Panel) -> Iterator[str]:
 
 
 def _describe_sample_limits(panel: Panel) -> Iterator[str]:
-    if single := [setting.name for setting in panel.settings if setting.replicates == 1]:
-        yield f"One replicate gives no interval: raise replicates for {format_names(single)}."
+    for is_imported, remedy in (False, "raise replicates for"), (True, "import more runs of"):
+        single = [
+            s.name for s in panel.settings if (s.replicates, s.is_imported) == (1, is_imported)
+        ]
+        if single:
+            yield f"One replicate gives no interval: {remedy} {format_names(single)}."
     sizes = [
         setting.estimates[metric].sample_size
         for setting in panel.settings

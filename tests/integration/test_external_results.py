@@ -42,7 +42,9 @@ def test_monitor_files_become_one_setting(tmp_path):
 def test_the_verdict_says_that_a_vec_monitor_file_was_scaled():
     write_monitor("logs/monitor.csv", [(1, 10)] * 8)
     assert "the shortest has 80 steps" in run_in_process("import logs steps=100 num_envs=4")
-    assert "the shortest has 80 steps" in api.compare().verdict
+    verdict = api.compare().verdict
+    assert "the shortest has 80 steps" in verdict
+    assert "import more runs of imported" in verdict and "raise replicates" not in verdict
 
 
 def test_a_frame_joins_the_panel_of_a_simulated_sweep_unpaired():
