@@ -12,8 +12,23 @@ from pipeline.stages.aggregate import Aggregate
 
 def diagnose_run(plan: SimulationPlan, totals: Aggregate) -> str | None:
     """Return what the run's results do not show by themselves, in one line."""
-    findings = _find_obstacle(plan, totals), _find_absent_info_keys(plan, totals)
+    obstacle = _find_obstacle(plan, totals)
+    findings = (
+        obstacle or _find_unfinished_episodes(plan, totals),
+        _find_absent_info_keys(plan, totals),
+    )
     return " ".join(filter(None, findings)) or None
+
+
+def _find_unfinished_episodes(plan: SimulationPlan, totals: Aggregate) -> str | None:
+    """A return so far is not comparable with that of a whole episode, as `random_value` is."""
+    count, replicate_count = int((totals.counts[:, EPISODES] == 0).sum()), len(totals.counts)
+    if not plan.has_step_rows or count <= replicate_count / 2:
+        return None
+    return (
+        f"No episode ended in {count} of {replicate_count} replicates, so their mean_reward and"
+        f" final_reward are those of an unfinished episode: raise steps={plan.budget.count}."
+    )
 
 
 def _find_absent_info_keys(plan: SimulationPlan, totals: Aggregate) -> str | None:

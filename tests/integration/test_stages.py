@@ -72,6 +72,19 @@ def test_diagnostics(line, expected):
     assert re.search(expected, str(found))
 
 
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("env=cartpole agent=random steps=7", "No episode ended in 5 of 5 replicates.*steps=7"),
+        ("env=cartpole agent=random steps=307", "None"),
+        ("env=bandit steps=7", "None"),
+    ],
+)
+def test_a_budget_below_one_episode_is_diagnosed(line, expected):
+    simulation = simulate(compose_config(f"{line} replicates=5 compile=false"))
+    assert re.search(expected, str(diagnose_run(simulation.plan, aggregate(simulation))))
+
+
 def test_a_budget_below_one_rollout_is_diagnosed():
     plan = compose_config("env=cartpole agent=ppo steps=500").create_plan()
     assert "steps=500 is less than one rollout of 512" in diagnose_run(plan, None)
