@@ -72,6 +72,7 @@ class Setting:
         traces: By curve; loaded only if `report.spread` is set.
         evaluation: `schema.score` at the evaluation points, in the panel's `unit`.
         job_index: Of its first run, which selects its colour.
+        versions: Labels of its code and data, by the key that shows them in a name.
     """
 
     name: str
@@ -89,6 +90,7 @@ class Setting:
     job_index: int
     is_imported: bool
     tuning: TuningStatus = "unknown"
+    versions: tuple[tuple[str, str], ...] = ()
 
 
 class DivergedSetting(NamedTuple):
@@ -97,6 +99,7 @@ class DivergedSetting(NamedTuple):
     name: str
     run_ids: list[str]
     config: dict[str, Any]
+    versions: tuple[tuple[str, str], ...] = ()
 
 
 class Difference(NamedTuple):

@@ -128,7 +128,9 @@ def _load_panel(
         },
         reference_curves=_load_reference_curves(loader, runs, budget.count),
         diverged=[
-            DivergedSetting(name, [entry.run.id for entry in pool.entries], pool.first.config)
+            DivergedSetting(
+                name, [entry.run.id for entry in pool.entries], pool.first.config, pool.versions
+            )
             for name, pool in pools.items()
             if pool.is_diverged
         ],

@@ -24,6 +24,12 @@ class RunPool:
         return self.entries[0]
 
     @property
+    def versions(self) -> tuple[tuple[str, str], ...]:
+        # Under `agent`, because only a neural agent's version covers the networks' code.
+        labels = self.first.versions | {"agent.package_version": self.first.package_version}
+        return tuple((key, label) for key, label in labels.items() if label)
+
+    @property
     def is_diverged(self) -> bool:
         """One diverged seed is enough: the other seeds alone would be a biased sample."""
         return any(entry.is_diverged for entry in self.entries)

@@ -65,6 +65,7 @@ class SettingLoader:
             diagnosis=runs[0].tags.get("diagnosis"),
             job_index=int(runs[0].tags.get("job", 0)),
             is_imported=pool.first.is_imported,
+            versions=pool.versions,
         )
         seeds = setting.seeds or setting.run_ids
         return setting, Observations(samples, tuple(zip(seeds, sizes, strict=True)), trend)

@@ -59,8 +59,8 @@ def is_task_key(key: str) -> bool:
 def _list_points(panel: Panel) -> list[Point]:
     # An imported setting has no agent, so its name stands for one.
     return [
-        Point({"agent": setting.name} | flatten_swept_options(setting.config), setting)
-        for setting in views.list_all_settings(panel)
+        Point({"agent": s.name} | flatten_swept_options(s.config) | dict(s.versions), s)
+        for s in views.list_all_settings(panel)
     ]
 
 
@@ -134,7 +134,9 @@ def find_series_along(
                 # The line of one setting has its name, which `report.labels` may have changed.
                 own_names = {setting_names[point.setting.run_ids[0]] for point in group}
                 task_keys = list(filter(is_task_key, keys))
-                if len(own_names) == 1 and (label or (is_task_key(x_key) and not task_keys)):
+                names_version = any(key in keys for key, _ in group[0].setting.versions)
+                has_own_name = len(own_names) == 1 and not names_version
+                if has_own_name and (label or (is_task_key(x_key) and not task_keys)):
                     name = _name_series(own_names.pop(), task_keys, group)
                 if len(by_key) > 1:  # series along different keys may differ in nothing else
                     name = f"{group[0].options['agent']}: {format_keys([x_key])} {name}".strip()
@@ -147,10 +149,12 @@ def _split_lines(
 ) -> list[tuple[list[str], list[Point]]]:
     """Split the points of one label by the options that vary independently of `x_key`."""
     keys = {key for point in points for key in point.options} - {x_key}
-    keys = {key for key in keys if key == "agent" or not _is_tied_to(points, key, x_key)}
+    version_keys = {key for point in points for key, _ in point.setting.versions}
+    keys = {k for k in keys if k in {"agent", *version_keys} or not _is_tied_to(points, k, x_key)}
     if is_task_key(x_key) and points[0].setting.config.get("label"):
         # A tuned setting has other options on each task, and is still one line.
-        lines = _group_points(points, others, defaultdict(set(filter(is_task_key, keys)).copy))
+        line_keys = set(filter(is_task_key, keys)) | version_keys
+        lines = _group_points(points, others, defaultdict(line_keys.copy))
         if all(len({repr(p.options[x_key]) for p in line}) == len(line) for _, line in lines):
             return lines
     return _group_points(points, others, defaultdict(keys.copy))

@@ -74,3 +74,16 @@ def test_a_label_has_a_line_for_each_value_of_another_task_option():
 def test_different_agents_are_not_joined():
     task = create_task([{"name": "a", "c": 1}, {"name": "b", "c": 2}], [1, 2])
     assert get_lines(task, x="agent.c") == {"agent=a": [1], "agent=b": [2]}
+
+
+@pytest.mark.parametrize("key", ["agent.code", "agent.package_version"])
+@pytest.mark.parametrize("x", [None, "agent.c"])
+def test_two_code_versions_are_two_lines(key, x):
+    panel, observations = create_task([{"c": c} for c in range(1, 7)], range(6))
+    settings = [
+        replace(setting, versions=((key, "old" if index < 3 else "new"),))
+        for index, setting in enumerate(panel.settings)
+    ]
+    lines = get_lines((replace(panel, settings=settings), observations), x=x)
+    assert sorted(lines.values()) == [[1, 2, 3], [4, 5, 6]]
+    assert all(("=old" in name) == (values[0] == 1) for name, values in lines.items())
