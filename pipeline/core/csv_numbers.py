@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 _MISSING_VALUES = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
-# Spaces and apostrophes only ever group digits.
+# Between digits, a space or an apostrophe must separate thousands: 5'11 is not 511.
+_IRREGULAR_GROUP = re.compile(r"\d[ '\u2019]+(?!\d{3}(?!\d))\d")
 _NORMALIZATION = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\u2010", "---", " '\u2019")
 _CELL = re.compile(
     r"(?P<prefix>(?:\D{0,7}[^\W\d_]\.(?=\d+[.,]\d)|[^\d\\]{0,8}?))"
@@ -50,8 +51,9 @@ class NumberText(NamedTuple):
 
 def split_number(text: str) -> NumberText | None:
     """Return None unless `text` is one number, with at most a short text on either side."""
-    match = _CELL.fullmatch(unicodedata.normalize("NFKC", text).translate(_NORMALIZATION))
-    if not match:
+    text = unicodedata.normalize("NFKC", text)
+    match = _CELL.fullmatch(text.translate(_NORMALIZATION))
+    if not match or _IRREGULAR_GROUP.search(text):
         return None
     prefix, digits, suffix = match.groups()
     sign, prefix, suffix, has_known_unit = _parse_affixes(prefix, suffix)

@@ -82,7 +82,8 @@ class CsvTable:
         A unit is dropped, so the column may have only one: by default, a currency or percent.
         """
         codes, texts = self.cells[index]
-        if self.separator == ",":  # elsewhere, a point may group digits
+        # With another separator, a point may group digits. `float` would read 5_11 as 511.
+        if self.separator == "," and "_" not in "".join(texts):
             with suppress(ValueError):
                 return np.array([np.nan if is_missing(t) else float(t) for t in texts])[codes]
         numbers = {}

@@ -37,6 +37,9 @@ def test_saved_forms_read_alike(tmp_path, content, expected_columns):
     [
         ("step;my_value\n1;1,234\n", "line 2: '1,234' .* is ambiguous"),
         ("step,my_value\n\n1,2 kg\n", "line 3: '2 kg' .* is not a number"),
+        ("step,my_value\n1,5'11\n", "line 2: .* is not a number"),
+        ("step,my_value\n1,5 11\n", "line 2: '5 11' .* is not a number"),
+        ("step,my_value\n1,5_11\n", "line 2: '5_11' .* is not a number"),
         ("step,my_value\n1,2\n2,3\n3,0,5\n", "line 4: the row has 3 cells"),
         ('step,my_value,note\n1,2,"two\nlines"\n2,x,\n', "line 4: 'x' .* is not a number"),
         (
