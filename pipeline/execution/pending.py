@@ -14,15 +14,14 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from pipeline.config.config_files import COMPONENT_GROUPS
-from pipeline.config.targets import CONF
 from pipeline.core.errors import InputError
 from pipeline.core.secrets import REDACTED, redact_arguments, redact_uri
 from pipeline.execution.request import Request
 from pipeline.tracking import liveness
 
 _PREFIX = ".testbed-pending-"
-# References, and lists of booleans and short numbers.
-_HARMLESS_VALUE = re.compile(r"\$\{[\w.:]+\}|([\[\],e-]|true|false|null|\d{1,5}+(\.\d+)?(?!\d))*")
+_REFERENCE = re.compile(r"\$\{[\w.:]+\}")
+_PLUGIN_TARGET = re.compile(r"""_target_['"]?\s*[:=](?!\s*['"]?pipeline\.[\w.]+(?![\w.,]))""")
 
 
 @dataclass(frozen=True)
@@ -58,18 +57,29 @@ def _get_key(override: str) -> str:
     return override.partition("=")[0]
 
 
-def _may_be_secret(override: str) -> bool:
-    """Whether it gives text to a plug-in's option, whose type is not known before it is loaded."""
+def _list_plugin_groups(request: Request) -> set[str]:
+    """Return the groups in which an override or a YAML file of the user may select a plug-in."""
+    texts = list(request.overrides)
+    for path in (p for root in request.config_dirs for p in Path(root).glob("**/*.yaml")):
+        with contextlib.suppress(OSError):
+            texts.append(f"{path}\n{path.read_text('utf-8', 'replace')}")
+    groups: set[str] = set()
+    for text in filter(_PLUGIN_TARGET.search, texts):
+        named = {group for group in COMPONENT_GROUPS if re.search(rf"\b{group}\b", text)}
+        groups.update(named or COMPONENT_GROUPS)
+    return groups
+
+
+def _may_be_secret(override: str, plugin_groups: set[str]) -> bool:
+    """Whether it may set a plug-in's option, whose type is not known before it is loaded."""
     key, _, value = override.lstrip("+").partition("=")
     group, _, option = key.partition(".")
     if group == "runs":
-        return any(map(_may_be_secret, re.findall(r"[\w.]+=[^\s'\"]+", value)))
-    if group not in COMPONENT_GROUPS or _HARMLESS_VALUE.fullmatch(value.strip("'\"")):
+        words = re.findall(r"[\w.]+=[^\s]+", value)
+        return any(_may_be_secret(word, plugin_groups) for word in words)
+    if group not in plugin_groups or option == "_target_":
         return False
-    if not option:
-        return value.startswith("{")
-    pattern = re.compile(rf"^\s*{re.escape(option.partition('.')[0])}:", re.MULTILINE)
-    return not any(pattern.search(path.read_text("utf-8")) for path in CONF.glob(f"{group}/*.yaml"))
+    return not _REFERENCE.fullmatch(value.strip("'\"")) if option else "{" in value
 
 
 def get_pending_path(directory: Path, sweep_id: str) -> Path:
@@ -79,7 +89,12 @@ def get_pending_path(directory: Path, sweep_id: str) -> Path:
 @contextlib.contextmanager
 def record_pending_sweep(sweep_id: str, request: Request) -> Iterator[None]:
     """Write the record. A signal leaves it; an error that the user sees removes it."""
-    unknown = {o: f"{_get_key(o)}={REDACTED}" for o in request.overrides if _may_be_secret(o)}
+    groups = _list_plugin_groups(request)
+    unknown = {
+        override: f"{_get_key(override)}={REDACTED}"
+        for override in request.overrides
+        if _may_be_secret(override, groups)
+    }
     safe_overrides = [unknown.get(word, word) for word in redact_arguments(request.overrides)]
     pairs = list(zip(request.overrides, safe_overrides, strict=True))
     safe_request = replace(

@@ -203,10 +203,20 @@ def test_a_typed_secret_on_the_command_line_is_not_stored():
 
 
 def test_a_pending_sweep_holds_no_text_of_a_plugins_option():
-    words = ["env=service", f"env.credential={SECRET}", "env.map=8x8", "env.api_key=${oc.env:K}"]
+    words = ["env=service", f"env.credential={SECRET}", "env.api_key=${oc.env:K}"]
+    words += [f"env.map={SECRET}", "env.pin=4821", "agent.epsilon=0.2", "steps=5"]
     with record_pending_sweep("id", create_request(f"testbed run {' '.join(words)}", words)):
         assert not find_leaks()
-        assert list_pending_sweeps()[0].secret_keys == ["env.credential"]
+        assert list_pending_sweeps()[0].secret_keys == ["env.credential", "env.map", "env.pin"]
+
+
+@pytest.mark.parametrize(
+    ("target", "secret_keys"), [("pipeline.agents.Ucb", []), ("mine.Agent", ["agent.c"])]
+)
+def test_a_pending_sweep_keeps_only_the_options_of_built_in_classes(target, secret_keys):
+    words = [f"agent._target_={target}", "agent.c=2"]
+    with record_pending_sweep("id", create_request(shlex.join(words), words)):
+        assert list_pending_sweeps()[0].secret_keys == secret_keys
 
 
 @pytest.mark.parametrize(
