@@ -4,6 +4,7 @@ import inspect
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 from pipeline.analysis.inputs import AGENT_KEYS, TASK_KEYS
@@ -13,10 +14,12 @@ from pipeline.config.names import compute_identity
 from pipeline.core.digests import hash_json
 from pipeline.execution import step_rule
 from pipeline.tracking import identity, lookup
+from pipeline.tracking.formats import get_format_version
 from pipeline.tracking.identity import Digests, IdentityReader, RunIdentity
 from pipeline.tracking.record import StoredRun
 
 _LABEL_LENGTH = 6
+_FIRST_FORMAT_OF_REDUCTION = 3  # from which a stored data set lacks `env.ignore_columns`
 
 
 @dataclass(frozen=True)
@@ -170,16 +173,30 @@ def list_changes(entries: Sequence[RunEntry]) -> list[str]:
         for members in _group_by_scope(entries, aspect)
         for name in identity.find_conflicts(aspect.get_digests(e.identity) for e in members)
     ]
-    inputs = {sha256: digest for run in identities for sha256, digest in run.inputs.items()}
-    # The copies of one data set differ if other columns were removed from them.
-    files: dict[str, list[Digests]] = defaultdict(list)
+    names += _list_changed_inputs(entries)
+    return identity.format_conflicts(names, identities) + identity.find_package_changes(identities)
+
+
+def _list_changed_inputs(entries: Sequence[RunEntry]) -> list[str]:
+    """The copies of one data set also differ if other columns were removed from them."""
+    inputs = {sha256: digest for e in entries for sha256, digest in e.identity.inputs.items()}
+    files: dict[str, dict[bool, list[Digests]]] = defaultdict(lambda: defaultdict(list))
     for entry in entries:
+        ignored = entry.config["env"].get("ignore_columns")
+        is_reduced = bool(ignored) and get_format_version(entry.run) >= _FIRST_FORMAT_OF_REDUCTION
         references = list_file_references(identity.replace_file_hashes(entry.config, inputs))
-        files[str(entry.config["env"].get("ignore_columns"))] += (
+        files[str(ignored)][is_reduced] += (
             {file["path"]: file["sha256"]} for aliases in references.values() for file in aliases
         )
-    names += (path for versions in files.values() for path in identity.find_conflicts(versions))
-    return identity.format_conflicts(names, identities) + identity.find_package_changes(identities)
+    names = []
+    for copies in files.values():
+        paths = [path for versions in copies.values() for path in identity.find_conflicts(versions)]
+        names += paths + [
+            f"{path} or only its stored copy (older runs kept env.ignore_columns in it)"
+            for path in identity.find_conflicts(chain.from_iterable(copies.values()))
+            if path not in paths
+        ]
+    return list(dict.fromkeys(names))
 
 
 def _fill_default_options(configs: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
