@@ -70,6 +70,7 @@ def import_plugin(name: str) -> ModuleType:
     """Import a user's module. Until the next command, an edit of its files has no effect."""
     if name in _checked_modules and name in sys.modules:
         return sys.modules[name]
+    user_modules.track_opened_files()
     previous_modules = set(sys.modules)
     try:
         importlib.import_module(name)

@@ -14,6 +14,7 @@ from typing import Annotated, Any
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
 from pipeline.core.errors import InputError
+from pipeline.core.opened_files import SNAPSHOT_DIRECTORY_PREFIX
 
 MAX_INPUT_FILE_BYTES = 200_000_000
 
@@ -33,7 +34,7 @@ def is_file_reference(value: Any) -> bool:
 
 @cache
 def _get_snapshot_directory() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="testbed-inputs-")
+    return tempfile.TemporaryDirectory(prefix=SNAPSHOT_DIRECTORY_PREFIX)
 
 
 def delete_snapshots() -> None:

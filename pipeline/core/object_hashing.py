@@ -5,9 +5,11 @@ import dis
 import hashlib
 import os
 import platform
+import re
 import sys
 import time
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from functools import cache, cached_property
 from pathlib import PurePath
 from types import CodeType, FunctionType, ModuleType, NoneType
@@ -23,6 +25,7 @@ from pipeline.core.secrets import redact_secrets
 _MIN_VARIABLE_LENGTH = 8  # a shorter value of an environment variable occurs in unrelated text
 _MAX_SEPARATE_ITEMS = 64
 _START_SECONDS = 2  # bounds the error of the estimated start of this process
+_TIMESTAMP = re.compile(r"(20\d\d)\D?(\d\d)\D?(\d\d)\D?(\d\d)\D?(\d\d)")
 
 
 class Binding(NamedTuple):
@@ -66,11 +69,11 @@ class ObjectHasher:
 
     def hash_value(self, value: object) -> str | None:
         """Return None if `value` cannot be hashed, describes this process, or may hold a secret."""
-        if _describes_process(value):
-            return None
         self._digest, self._texts, self._has_integers = hashlib.sha256(), [], False
         self._ancestors.clear()
         try:
+            if _describes_process(value):
+                return None
             self._add_value(value)
         except RunError:
             raise
@@ -80,7 +83,9 @@ class ObjectHasher:
         if self._floats_only and (text or self._has_integers):
             return None
         if text and (
-            redact_secrets(text) != text or any(secret in text for secret in self._variables)
+            redact_secrets(text) != text
+            or any(secret in text for secret in self._variables)
+            or _has_current_time(text)
         ):
             return None
         return self._digest.hexdigest()[:DIGEST_LENGTH]
@@ -171,9 +176,9 @@ class ObjectHasher:
         user_modules.track_current_module(name)
         if user_modules.is_outdated(namespace):
             raise RunError(
-                f"The module {name}, or one that it imports, was edited after it was imported, and"
-                " a script or notebook still refers to the old code. Run its import statements"
-                " and definitions again, or restart Python."
+                f"The module {name}, or a file that it imports or reads, was edited after it was"
+                " imported, and a script or notebook still refers to the old code. Run its import"
+                " statements and definitions again, or restart Python."
             )
         if user_modules.track_module(name):
             self.modules.add(name)
@@ -247,9 +252,18 @@ class ObjectHasher:
 
 def _describes_process(value: object) -> bool:
     """Return whether `value` is the id, the host name or a timestamp of this process."""
-    if isinstance(value, float):
-        return user_modules.get_earliest_import_time() - _START_SECONDS < value <= time.time()
+    seconds = value.timestamp() if isinstance(value, datetime) else value
+    start = user_modules.get_earliest_import_time() - _START_SECONDS
+    if isinstance(seconds, int | float) and start < seconds <= time.time():
+        return True
     return isinstance(value, int | str) and value in (os.getpid(), platform.node())
+
+
+def _has_current_time(text: str) -> bool:
+    """Return whether `text` holds a local time of this process, as a log directory's name does."""
+    start = time.localtime(user_modules.get_earliest_import_time())
+    first, last = (time.strftime("%Y%m%d%H%M", moment) for moment in (start, time.localtime()))
+    return any(first <= "".join(fields) <= last for fields in _TIMESTAMP.findall(text))
 
 
 def _find_globals(cls: type) -> Mapping[str, Any]:

@@ -17,6 +17,7 @@ from pathlib import Path
 from types import CodeType, FrameType, ModuleType
 from typing import Any, NamedTuple
 
+from pipeline.core import opened_files
 from pipeline.core.package import PACKAGE
 
 STORED_DIRECTORY_PREFIX = "testbed-modules-"  # of a directory with the modules of a stored sweep
@@ -198,7 +199,9 @@ def _iterate_nodes(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def is_edited(name: str, source: Source) -> bool:
-    """Return whether importing `name` now would execute another source than `source`."""
+    """Return whether importing `name` now would execute another source, or read other data."""
+    if opened_files.has_changed_file(name):
+        return True
     path = _find_path(name) or source.path
     return not path.is_file() or Source(path, path.read_bytes()) != source
 
@@ -228,12 +231,17 @@ def unload_modules(names: Iterable[str]) -> None:
     for name in names:
         _sources.pop(name, None)
         _observed_imports.pop(name, None)
+        opened_files.forget_module(name)
         module = sys.modules.pop(name, None)
         parent_name, _, attribute = name.rpartition(".")
         # `from package import module` would find the old module as an attribute.
         parent = sys.modules.get(parent_name)
         if module and parent and vars(parent).get(attribute) is module:
             delattr(parent, attribute)
+
+
+def track_opened_files() -> None:
+    opened_files.install_hook(is_user_namespace)
 
 
 def list_tracked_modules() -> list[str]:

@@ -1,7 +1,7 @@
 """Measures the identity of a job in this process. tracking/identity.py defines it."""
 
 import contextlib
-import time
+import random
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 from pathlib import Path
@@ -12,7 +12,7 @@ import numpy as np
 from pipeline.config import targets
 from pipeline.config.input_files import collect_input_files, hash_named_files
 from pipeline.config.run_config import Component, RunConfig
-from pipeline.core import user_modules
+from pipeline.core import opened_files, user_modules
 from pipeline.core.digests import hash_content, hash_file, hash_json
 from pipeline.core.environment import Environment
 from pipeline.core.object_hashing import Binding, ObjectHasher
@@ -24,9 +24,6 @@ from pipeline.tracking.identity import NAMED_FILES, PluginIdentity, RunIdentity
 
 type Builder = Callable[[], contextlib.AbstractContextManager[object]]
 
-# A constructor may draw from an unseeded generator, and two draws can be equal by chance.
-_MIN_BUILD_COUNT, _MAX_BUILD_COUNT, _BUILD_SECONDS = 2, 10, 0.1
-
 # Names whose values a job has changed, such as counters. They depend on the jobs that came before.
 _mutated_names: set[str] = set()
 _hash_snapshot = cache(hash_file)
@@ -34,15 +31,24 @@ _hash_snapshot = cache(hash_file)
 
 @contextlib.contextmanager
 def _make_deterministic() -> Iterator[None]:
-    """Seed the global generators, and make `np.empty` return zeros in place of old memory."""
-    originals = {"empty": np.empty, "empty_like": np.empty_like}
-    with preserve_global_state():
+    """Give every generator a fixed seed, and make `np.empty` return zeros, not old memory."""
+    seed_instance = random.Random.seed
+
+    def seed_by_default(self: random.Random, a: Any = None, version: int = 2) -> None:
+        seed_instance(self, 0 if a is None else a, version)
+
+    replacements = [
+        (np, "empty", np.zeros),
+        (np, "empty_like", np.zeros_like),
+        (np.random.bit_generator, "randbits", lambda count: 0),  # NumPy's source of entropy
+        (random.Random, "seed", seed_by_default),
+    ]
+    with preserve_global_state(), contextlib.ExitStack() as stack:
         seed_global_generators(0)
-        vars(np).update(empty=np.zeros, empty_like=np.zeros_like)
-        try:
-            yield
-        finally:
-            vars(np).update(originals)
+        for owner, name, replacement in replacements:
+            stack.callback(setattr, owner, name, vars(owner)[name])
+            setattr(owner, name, replacement)
+        yield
 
 
 class _PluginCapture:
@@ -73,12 +79,10 @@ class _PluginCapture:
         self._add_bindings({name: Binding({name: value}, name)})
 
     def add_instance(self, build: Builder) -> None:
-        """Add the attributes that are equal in several new instances."""
-        deadline = time.monotonic() + _BUILD_SECONDS
+        """Add the attributes that are equal in two new instances, unlike a UUID or a time."""
+        user_modules.track_opened_files()
         samples: list[dict[str, str | None]] = []
-        while len(samples) < (
-            _MAX_BUILD_COUNT if time.monotonic() < deadline else _MIN_BUILD_COUNT
-        ):
+        for _ in range(2):
             with _make_deterministic(), build() as instance:
                 cls, attributes = type(instance), dict(getattr(instance, "__dict__", {}))
                 bindings = {f"{cls.__name__}.{k}": Binding(attributes, k) for k in attributes}
@@ -114,6 +118,7 @@ class _PluginCapture:
             if digest and name not in _mutated_names:
                 (code if callable(self._bindings[name].get_value()) else data)[name] = digest
         sources = self.collect_sources()
+        data |= opened_files.collect_digests([*sources, *["__main__"] * bool(self.definitions)])
         return PluginIdentity(code | {k: hash_content(v.content) for k, v in sources.items()}, data)
 
 
@@ -128,6 +133,7 @@ class IdentityCapture:
 
     def __init__(self, config: RunConfig, env: Environment) -> None:
         """`env` is built from `config`, so the modules that it needs are loaded."""
+        opened_files.begin_job()
         agent_parts = [config.agent, *filter(None, [config.features])]
         self._env, self._agent = _PluginCapture([config.env]), _PluginCapture(agent_parts)
         self._inputs = hash_input_files(config.as_dict())

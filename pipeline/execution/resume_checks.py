@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from pipeline.config.run_config import RunConfig
-from pipeline.core import user_modules
+from pipeline.core import opened_files, user_modules
 from pipeline.core.digests import hash_content
 from pipeline.core.errors import InputError
 from pipeline.execution.step_rule import reject_old_rule
@@ -66,13 +66,15 @@ def _list_imports(config: RunConfig) -> list[str]:
 
 
 def _add_current_sources(current: RunIdentity, stored: RunIdentity) -> RunIdentity:
-    """Add this package, and the modules that `stored` loaded only while it ran."""
+    """Add this package, and the modules and files that `stored` read only while it ran."""
     sources = {name: user_modules.find_source(name) for name in stored.file_names}
     digests = {name: hash_content(source.content) for name, source in sources.items() if source}
     metadata = provenance.gather_provenance({}, "")["provenance.json"]
     env, agent = (
-        PluginIdentity(digests | dict(part.code), part.data)
-        for part in (current.env, current.agent)
+        PluginIdentity(
+            digests | dict(new.code), dict(new.data) | opened_files.hash_recorded_files(old.data)
+        )
+        for new, old in ((current.env, stored.env), (current.agent, stored.agent))
     )
     package = identity.select_package_digests(metadata, stored.is_neural)
     return replace(current, package=package, env=env, agent=agent)

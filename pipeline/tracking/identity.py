@@ -42,8 +42,8 @@ class PluginIdentity:
 
     Attributes:
         code: Modules, classes, functions, and the files that text options name.
-        data: The built object's attributes, the globals that its code reads, and reference curves.
-            Unlike `code`, they also depend on the options.
+        data: The built object's attributes, the globals and files that its code reads, and
+            reference curves. Unlike `code`, they also depend on the options.
     """
 
     code: Digests = field(default_factory=dict)

@@ -144,11 +144,13 @@ def test_a_file_that_no_option_names_separates_panels_and_stops_resume(tmp_path)
     finished, deleted = query_runs(tmp_path)
     open_store(tmp_path).client.delete_run(deleted.id)
     write_text("payouts.txt", "50 51")
-    assert "(data: Payout.payouts)" in run_in_process(f"resume {sweep_id}", status=2)
-    assert "changed data: Payout.payouts\n" in run_in_process(f"rerun {finished.id}", status=1)
+    assert "(data: Payout.payouts, ./payouts.txt)" in run_in_process(f"resume {sweep_id}", status=2)
+    assert "changed data: Payout.payouts, ./payouts.txt\n" in run_in_process(
+        f"rerun {finished.id}", status=1
+    )
     comparison = compare_all()
     assert list_replicate_counts(comparison) == [[2], [2]]
-    assert list_changes(comparison) == ["Payout.payouts"]
+    assert list_changes(comparison) == ["Payout.payouts", "./payouts.txt"]
     write_text("payouts.txt", "1 2")
     assert "Jobs run: 1" in run_in_process(f"resume {sweep_id}")
 
@@ -161,7 +163,7 @@ def test_reference_curves_are_part_of_the_identity():
     for seed in 0, 1:
         write_text("bound.txt", str(seed))
         run_payout(f"seed={seed}")
-    assert list_changes(compare_all()) == ["reference curves"]
+    assert list_changes(compare_all()) == ["reference curves", "./bound.txt"]
 
 
 def test_a_gymnasium_entry_point_is_stored_and_reruns_from_an_archive(tmp_path, monkeypatch):
