@@ -99,8 +99,9 @@ class ObjectHasher:
 
     def _add_value(self, value: Any) -> None:
         if isinstance(value, str | PurePath):
-            # An absolute path depends on the directory, or names a temporary file.
-            text = "" if os.path.isabs(value) else str(value).replace("\r\n", "\n")  # noqa: PTH117
+            text = str(value).replace("\r\n", "\n")
+            if os.path.isabs(text):  # noqa: PTH117 (its directory depends on the checkout)
+                text = PurePath(text).name if os.path.isfile(text) else ""  # noqa: PTH113
             self._texts += [text] if text else []
             self._add_label(text)
         elif isinstance(value, bytes | bytearray):
@@ -243,7 +244,8 @@ class ObjectHasher:
                 for item in list(value)
                 if (digest := ObjectHasher(self._floats_only).hash_value(item))
             }
-            return
+            if scope.get("__name__") != "__main__":  # there, no source file shows an added key
+                return
         self.bindings[name] = Binding(scope, key)
         if isinstance(value, ModuleType) and self._visit_namespace(vars(value)):
             for attribute in attributes:

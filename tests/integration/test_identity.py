@@ -296,6 +296,18 @@ def test_classes_and_globals_of_a_notebook_count(tmp_path, notebook):
     assert "script or notebook" in run_in_process(f"rerun {last.id}", status=2)
 
 
+@pytest.mark.parametrize("cell", ["OPTIONS['bonus'] = 4", "PATH = os.path.abspath('b.txt')"])
+def test_an_added_key_or_another_file_in_a_notebook_separates_panels(notebook, cell):
+    write_text("a.txt", "1")
+    write_text("b.txt", "5")
+    draw = "self.means[:] = np.loadtxt(PATH) + OPTIONS.get('bonus', 0)"
+    notebook(format_bandit(draw, header="OPTIONS, PATH = {}, os.path.abspath('a.txt')"))
+    run_payout()
+    notebook(cell)
+    assert run_payout("seed=1") == 5
+    assert list_replicate_counts(compare_all()) == [[2], [2]]
+
+
 def test_a_notebook_class_never_reads_an_edited_module_s_old_value(tmp_path, notebook):
     write_text("settings.py", "REWARD = 1.0\n")
     sys.path.append(str(tmp_path))
