@@ -55,6 +55,12 @@ def resolve_schedule_unit(option: Any, task: Task) -> Any:
     return option | {"unit": "episodes" if task.is_bandit else unit, "over": over}
 
 
+def is_schedule(option: object) -> bool:
+    """Return whether `option` is a schedule of this module, and not a plug-in's own mapping."""
+    keys = {"decay", "start", "end", "over"}
+    return isinstance(option, dict) and option.keys() >= keys and option["decay"] in _DECAYS
+
+
 def is_step_schedule(schedule: ScheduleOption) -> bool:
     return isinstance(schedule, dict) and schedule.get("unit") == "steps"
 

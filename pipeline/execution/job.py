@@ -64,7 +64,7 @@ def execute_job(
                 simulation.env.close()
         if totals is None:
             totals = _aggregate_with_live_metrics(simulation, progress, record, store_executor)
-            diagnosis = diagnose_run(simulation.plan, totals)
+            diagnosis = diagnose_run(simulation, totals)
         bands = moving_average(totals.curves, config.window, totals.schema)
         is_tuning_trial = sweep.search and sweep.search.final_id
         figures = {} if is_tuning_trial else plot(job.name, config, simulation.env, totals, bands)

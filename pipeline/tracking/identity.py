@@ -29,7 +29,7 @@ NAMED_FILES = "possibly a file that an option names"
 # Everything else in the package counts, so a new module is safe by default.
 _UNRELATED_PATHS = (
     "__main__.py", "api.py", "analysis/", "cli/", "config/hydra/", "execution/", "reporting/",
-    "tracking/", "stages/diagnostics.py", "stages/figures/", "stages/moving_average.py",
+    "tracking/", "stages/diagnostics/", "stages/figures/", "stages/moving_average.py",
     "stages/plot.py", "core/colors.py", "core/report_options.py", "core/secrets.py",
 )  # fmt: skip
 _NEURAL_PATHS = "agents/neural/", "simulation/backends/tensorflow/", "tensorflow"

@@ -52,7 +52,7 @@ def test_info_metrics_become_scalars(gym_cases):
 def test_an_info_key_that_never_came_is_diagnosed(gym_cases):
     metrics = "+env.info_metrics={is_success:sum,is_sucess:sum,positon:last}"
     simulation = simulate(compose_config(f"{LIVE}gym_cases:VaryingInfo-v0 {metrics}"))
-    diagnosis = diagnose_run(simulation.plan, aggregate(simulation))
+    diagnosis = diagnose_run(simulation, aggregate(simulation))
     assert "env.info_metrics lists is_sucess, positon, for which" in diagnosis
     assert "position" in diagnosis.partition("keys are")[2]
 

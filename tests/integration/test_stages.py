@@ -62,13 +62,13 @@ def test_divergence_fails_and_names_the_option(line, option):
         ("env=frozenlake env.map=random env.size=30", "No reward was ever seen"),
         ("env=taxi", "Most episodes timed out"),
         ("env=frozenlake env.map=[SFG]", "None"),
-        ("env=gym agent=q_learning env.id=Blackjack-v1", "None"),
+        ("env=gym agent=q_learning env.id=Blackjack-v1", "^final_reward is"),
         ("env=cartpole agent=random env.max_episode_steps=5", "None"),
     ],
 )
 def test_diagnostics(line, expected):
     simulation = simulate(compose_config(f"{line} episodes=20 replicates=5 compile=false"))
-    found = diagnose_run(simulation.plan, aggregate(simulation))
+    found = diagnose_run(simulation, aggregate(simulation))
     assert re.search(expected, str(found))
 
 
@@ -77,14 +77,15 @@ def test_diagnostics(line, expected):
     [
         ("env=cartpole agent=random steps=7", "No episode ended in 5 of 5 replicates.*steps=7"),
         ("env=cartpole agent=random steps=307", "None"),
-        ("env=bandit steps=7", "None"),
+        ("env=bandit agent=random steps=7", "None"),
     ],
 )
 def test_a_budget_below_one_episode_is_diagnosed(line, expected):
     simulation = simulate(compose_config(f"{line} replicates=5 compile=false"))
-    assert re.search(expected, str(diagnose_run(simulation.plan, aggregate(simulation))))
+    assert re.search(expected, str(diagnose_run(simulation, aggregate(simulation))))
 
 
 def test_a_budget_below_one_rollout_is_diagnosed():
-    plan = compose_config("env=cartpole agent=ppo steps=500").create_plan()
-    assert "steps=500 is less than one rollout of 512" in diagnose_run(plan, None)
+    simulation = simulate(compose_config("env=cartpole agent=ppo steps=500 replicates=1"))
+    diagnosis = diagnose_run(simulation, aggregate(simulation))
+    assert re.search("never updated: steps=500.*rollout of 512.*agent.num_steps", diagnosis)

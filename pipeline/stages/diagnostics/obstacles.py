@@ -1,0 +1,133 @@
+"""What hinders learning whatever the scores are."""
+
+from typing import Any
+
+import numpy as np
+
+from pipeline.agents.bandit.thompson import GaussianThompson
+from pipeline.agents.neural.dqn import QNetwork
+from pipeline.agents.neural.neural_agent import NeuralAgent
+from pipeline.core.capabilities import count_steps_to_goal
+from pipeline.core.protocols import Booleans
+from pipeline.simulation.block import EPISODES, REWARDED_STEPS
+from pipeline.stages.diagnostics.finished_run import FinishedRun, format_number
+
+
+def find_absent_info_keys(run: FinishedRun) -> str | None:
+    """A key may be rare, so only the finished run can show that it never came."""
+    env: Any = run.plan.env
+    keys = [
+        key
+        for key in (env.metrics if hasattr(env, "info_keys") else ())
+        if key not in env.info_keys and not np.nan_to_num(run.totals.curves[key].mean).any()
+    ]
+    return (
+        f"env.info_metrics lists {', '.join(keys)}, for which info never held a value other than 0."
+        f" The first step's keys are: {', '.join(env.info_keys)[:200] or 'none'}."
+        if keys
+        else None
+    )
+
+
+def find_obstacle(run: FinishedRun) -> str | None:
+    """Return a setting that accounts for a poor result by itself, and the change that it needs."""
+    return (
+        _find_absent_updates(run)
+        or _find_unreachable_goal(run)
+        or _find_unfinished_episodes(run)
+        or _find_distant_prior(run)
+    )
+
+
+def _find_absent_updates(run: FinishedRun) -> str | None:
+    agent = run.plan.agent
+    if not isinstance(agent, NeuralAgent):
+        return None
+    warmup_steps = agent.warmup_steps if isinstance(agent, QNetwork) else 0
+    length, step_counts = agent.rollout_length, np.array(run.step_counts)
+    completes_rollout = agent.completes_last_rollout and run.config.budget.unit == "episodes"
+    learned_steps = (step_counts + (length - 1) * completes_rollout) // length * length
+    is_untrained = learned_steps < max(warmup_steps, 1)
+    if not is_untrained.any():
+        return None
+    step_count = int(step_counts[is_untrained].max())
+    if warmup_steps > length:
+        cause, remedy = f"agent.warmup_steps={warmup_steps} allows one", "agent.warmup_steps"
+    else:
+        cause = f"its first rollout of {length} steps is complete"
+        remedy = "agent.num_steps" if "num_steps" in run.options else ""
+    change = f"Lower {remedy}, or raise" if remedy else "Raise"
+    return (
+        f"The network was never updated{_format_scope(is_untrained)}: {run.format_budget()} ends"
+        f" within {step_count} steps, before {cause}. {change} {run.config.budget.unit}."
+    )
+
+
+def _find_unreachable_goal(run: FinishedRun) -> str | None:
+    env, model = run.plan.env, run.plan.model
+    if not (env.has_goal and model):
+        return None
+    step_count = count_steps_to_goal(model)
+    if step_count is not None and step_count <= env.max_episode_steps:
+        return None
+    cause = f"it takes at least {step_count} steps" if step_count else "no path leads there"
+    return f"The goal cannot be reached within the time limit ({_format_limit(run)}): {cause}."
+
+
+def _find_unfinished_episodes(run: FinishedRun) -> str | None:
+    """A return so far is not comparable with that of a whole episode, as `random_value` is."""
+    is_unfinished = run.totals.counts[:, EPISODES] == 0
+    if is_unfinished.mean() <= 0.5:
+        return None
+    return (
+        f"No episode ended in {is_unfinished.sum()} of {len(is_unfinished)} replicates, so their"
+        " mean_reward and final_reward are those of an unfinished episode: raise"
+        f" {run.format_budget()}."
+    )
+
+
+def _find_distant_prior(run: FinishedRun) -> str | None:
+    agent, mean_reward = run.plan.agent, run.totals.scalars["mean_reward"]
+    if not isinstance(agent, GaussianThompson):
+        return None
+    # The prototype is untrained, so its posterior is the prior.
+    prior_mean, prior_std = agent.values[0, 0], agent.posterior_stds[0]
+    if abs(mean_reward - prior_mean) <= 5 * max(prior_std, agent.noise_std):
+        return None
+    return (
+        f"The rewards average {format_number(mean_reward)}, far outside the prior, which has the"
+        f" mean {format_number(prior_mean)} and the standard deviation {format_number(prior_std)}."
+        f" Try agent.prior_mean={format_number(mean_reward)}, or a larger agent.prior_std."
+    )
+
+
+def find_missing_feedback(run: FinishedRun) -> str | None:
+    """Return whether the agent never met a reward, or seldom ended an episode in time."""
+    env, counts, share = run.plan.env, run.totals.counts, run.timeout_share
+    if share > 0.5 and getattr(env, "uses_default_time_limit", False):
+        return (
+            f"Most episodes timed out: {share:.0%} reached the default limit"
+            f" ({_format_limit(run)}), which applies because the environment registers none."
+        )
+    if (is_unrewarded := counts[:, REWARDED_STEPS] == 0).mean() > 0.5:
+        scope = _format_scope(is_unrewarded)
+        return f"No reward was ever seen{scope}, so there was nothing to learn from."
+    # Where longer episodes are better, as in CartPole, reaching the limit is success. With
+    # continuous actions, most tasks never terminate.
+    if (
+        share > 0.5
+        and env.actions
+        and run.totals.schema.get_curve("length").direction == "minimize"
+    ):
+        return (
+            f"Most episodes timed out: {share:.0%} reached the time limit ({_format_limit(run)})."
+        )
+    return None
+
+
+def _format_limit(run: FinishedRun) -> str:
+    return f"env.max_episode_steps={run.plan.env.max_episode_steps}"
+
+
+def _format_scope(is_affected: Booleans) -> str:
+    return "" if is_affected.all() else f" in {is_affected.sum()} of {len(is_affected)} replicates"
