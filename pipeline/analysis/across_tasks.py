@@ -21,6 +21,7 @@ from pipeline.analysis.task_results import (
     TaskAggregate,
     TaskScale,
 )
+from pipeline.core.metrics import PART_COUNT
 
 type ReferenceScores = Mapping[str, Sequence[float | None]]
 
@@ -30,6 +31,7 @@ _THRESHOLD_COUNT = 101
 _DECIMALS = 12  # exact scores that differ by rounding alone must tie
 _MAX_COMPRESSED_RANGE = 0.05  # between the quartiles of a task's normalised scores
 _MAX_COMPRESSED_SHARE = 0.1  # of the widest spread of the settings' means on any task
+_MAX_UNFINISHED_SHARE = 0.1  # of a setting's replicates
 
 
 def list_task_keys(panel: Panel) -> list[str]:
@@ -69,6 +71,28 @@ def select_scale(
     return None
 
 
+def _has_unfinished_returns(panel: Panel, settings: Sequence[Observations]) -> bool:
+    """Return whether `panel` can be ranked by returns so far, which no reference score fits.
+
+    Only an episode that spans the last part of a step budget counts while unfinished. Runs do not
+    store whether it ended, but a success or a length at the time limit shows that it did.
+    """
+    metric, config = panel.ranked_by, panel.settings[0].config
+    if panel.unit != "steps" or metric == panel.schema.score or not panel.schema.is_return(metric):
+        return False
+    time_limit = config["env"].get("max_episode_steps") or math.inf
+    return any(
+        np.mean(
+            (lengths > config["steps"] / PART_COUNT)
+            & (lengths < time_limit)
+            & (data.samples.get("final_success", 0) == 0)
+        )
+        > _MAX_UNFINISHED_SHARE
+        for data in settings
+        if (lengths := data.samples.get("final_length")) is not None
+    )
+
+
 def aggregate_tasks(
     panels: Sequence[Panel],
     observations: Sequence[Sequence[Observations]],
@@ -98,7 +122,8 @@ def aggregate_tasks(
         is_expected = sum(count > 1 for count in panel_counts.values()) > 1
         return TaskAggregate([], statistic, {}, excluded) if is_expected else None
     candidates = {i: select_scale(panels[i], observations[i], reference_scores) for i in shared}
-    scales = {index: scale for index, scale in candidates.items() if scale}
+    unfinished = [i for i in shared if _has_unfinished_returns(panels[i], observations[i])]
+    scales = {i: scale for i, scale in candidates.items() if scale and i not in unfinished}
     if len(cells) == 1 and (len(scales) < 2 or any(s.is_observed for s in scales.values())):
         return None  # a single setting cannot be its own reference
     missing = {
@@ -117,6 +142,7 @@ def aggregate_tasks(
         if len(scales) > 1
     }
     excluded |= {panels[index].title: "unscaled" for index in shared if index not in scales}
+    excluded |= {panels[index].title: "unfinished" for index in unfinished}
     aggregate = TaskAggregate(list(scales.values()), statistic, missing, excluded)
     return rank_across_tasks(aggregate, scores, bootstrap) if scores else aggregate
 
@@ -156,12 +182,13 @@ def rank_across_tasks(
         [summaries[name][aggregate.ranked_by] for name in names],
         bootstrap,
     )
+    beaten = {test.b for test in improvements if test.p_adjusted < ALPHA}
     return replace(
         aggregate,
         settings=settings,
         thresholds=thresholds,
         improvements=improvements,
-        tied=tuple(t.b for t in improvements if t.a == 0 and not t.p_adjusted < ALPHA),
+        tied=tuple(index for index in range(1, len(names)) if index not in beaten),
         compressed_tasks=_find_compressed_tasks(settings, list(scores.values())),
     )
 

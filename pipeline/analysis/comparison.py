@@ -102,15 +102,22 @@ def _find_leader(
     best, *others = ranking
     sample = settings[best].samples[metric]
     rivals = [test for other in others if (test := get_difference(tests, metric, best, other))]
-    tied = [test for test in rivals if not test.is_significant]
+    ranks = {index: rank for rank, index in enumerate(ranking)}
+    beaten = {
+        max(test.a, test.b, key=ranks.__getitem__)
+        for test in tests.values()
+        if test.metric == metric and test.is_significant
+    }
+    untested = tuple(test.b for test in rivals if not test.is_tested)
+    outranked = tuple(test.b for test in rivals if test.b in beaten and not test.is_significant)
+    tied = [test for test in rivals if test.b not in beaten]
     identical = tuple(
         test.b
         for test in tied
         if test.p_value > 0.99
         and statistics.have_equal_scores(sample, settings[test.b].samples[metric])
     )
-    untested = tuple(test.b for test in tied if not test.is_tested)
-    candidates = (test for test in (*tied, *rivals) if test.b not in identical)
+    candidates = (test for test in (*tied, *rivals) if test.b not in identical + outranked)
     closest = min(candidates, key=lambda test: not test.is_tested, default=None)
     required_replicates = None
     if closest and closest.is_tested and not closest.is_significant:
@@ -123,7 +130,9 @@ def _find_leader(
                 a, b, closest.paired, family_size
             )
     tied_indices = tuple(test.b for test in tied)
-    return Leader(metric, best, tied_indices, untested, identical, closest, required_replicates)
+    return Leader(
+        metric, best, tied_indices, outranked, untested, identical, closest, required_replicates
+    )
 
 
 def _find_crossings(

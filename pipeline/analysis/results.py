@@ -134,8 +134,9 @@ class Leader(NamedTuple):
     """The setting with the best estimate of `metric`. All integers index the panel's settings.
 
     Attributes:
-        tied: Settings that are not significantly worse, best first.
-        untested: Those of `tied` that have no test, because they or the leader have one replicate.
+        tied: Settings that are not significantly worse than any other, best first.
+        outranked: Settings that are significantly worse than another, but not than the leader.
+        untested: Settings that have no test, because they or the leader have one replicate.
         identical: Those of `tied` whose replicates have the same scores as the leader's.
         test: The leader minus the closest rival that is not identical, a tested one if possible.
         required_replicates: For 80% power on `test`, if it is not significant.
@@ -144,6 +145,7 @@ class Leader(NamedTuple):
     metric: str
     setting_index: int
     tied: tuple[int, ...]
+    outranked: tuple[int, ...]
     untested: tuple[int, ...]
     identical: tuple[int, ...]
     test: Difference | None
@@ -185,6 +187,7 @@ class Panel:
         reference_values: The runs' `optimal_value`, `reference_value` and `random_value`, if any.
         reference_curves: Theory curves, by label and then by curve name.
         leaders: By tested scalar, if two or more settings have it.
+        data_notes: The runs' `env_note` tags, on input data that was imputed or left out.
     """
 
     title: str
@@ -201,6 +204,7 @@ class Panel:
     disagreement: Disagreement | None = None
     crossings: list[Crossing] = field(default_factory=list)
     reference_ranks: list[ReferenceRank] = field(default_factory=list)
+    data_notes: tuple[str, ...] = ()
 
     def rank_settings(self, metric: str | None = None) -> list[int]:
         """Return the indices of the settings that have `metric` (or `ranked_by`), best first."""

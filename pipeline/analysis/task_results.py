@@ -15,8 +15,11 @@ type ReferenceSource = Literal[
 ]
 # Why a panel is no task of the aggregate: its reference scores span no range; all its settings
 # diverged; the settings with most tasks have no score on it; a later version of it is compared;
-# it has scores by the old rule for step budgets, and another has scores by the new one.
-type ExclusionReason = Literal["unscaled", "diverged", "unshared", "superseded", "old_step_rule"]
+# it has scores by the old rule for step budgets, and another has scores by the new one; its scores
+# can be the returns of unfinished episodes.
+type ExclusionReason = Literal[
+    "unscaled", "diverged", "unshared", "superseded", "old_step_rule", "unfinished"
+]
 
 
 class Interval(NamedTuple):
@@ -103,7 +106,7 @@ class TaskAggregate:
         settings: Empty if fewer than two tasks have a scale.
         thresholds: [threshold], the normalised scores at which the profiles are evaluated.
         improvements: Pairs with `a < b`; of many settings, only those with the leader.
-        tied: The indices of the settings that are not significantly worse than the first.
+        tied: The indices of the settings that are not significantly worse than any other.
         missing_tasks: For each setting that is left out, the titles of the tasks that it lacks.
         excluded_tasks: Why each panel that is not among `tasks` is left out, by title.
         compressed_tasks: The indices of the tasks whose scale leaves almost no difference.

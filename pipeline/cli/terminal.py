@@ -73,15 +73,16 @@ def _create_table(panel: Panel, is_ranked: bool) -> Table:
     for heading in "replicates", *panel.metrics:
         table.add_column(Text(heading), justify="right", no_wrap=True)
     ranking = panel.rank_settings() if is_ranked else []
-    for index in list(dict.fromkeys([*ranking, *range(len(panel.settings))]))[:_MAX_ROWS]:
+    row_count = _MAX_ROWS + (len(panel.settings) == _MAX_ROWS + 1)
+    for index in list(dict.fromkeys([*ranking, *range(len(panel.settings))]))[:row_count]:
         setting = panel.settings[index]
         cells = [
             format_estimate(setting.estimates[metric]) if metric in setting.estimates else ""
             for metric in panel.metrics
         ]
         table.add_row(Text(setting.name), f"{setting.replicates:,}", *cells)
-    if len(panel.settings) > _MAX_ROWS:
-        table.add_row(f"and {len(panel.settings) - _MAX_ROWS} more")
+    if len(panel.settings) > row_count:
+        table.add_row(f"and {len(panel.settings) - row_count} more")
     return table
 
 

@@ -20,6 +20,7 @@ from pipeline.execution.run_entries import RunEntry, load_entries
 from pipeline.execution.run_grouping import RunPool, find_excluded_panels, group_runs
 from pipeline.execution.setting_loader import SettingLoader
 from pipeline.execution.setting_names import create_panel_titles, create_setting_names, get_budget
+from pipeline.reporting.formatting import format_experiments
 from pipeline.reporting.notes import describe_note
 from pipeline.tracking import lookup
 from pipeline.tracking.record import StoredRun
@@ -59,8 +60,7 @@ def compare_runs(
     diverged_ids = {entry.run.id for entry in entries if entry.is_diverged}
     all_notes: list[notes.Note] = [note for note in excluded if note.run_id not in diverged_ids]
     all_notes += [repeats] if repeats.repeat_count else []
-    env_notes = dict.fromkeys(entry.run.tags.get("env_note") for entry in used)
-    all_notes += [notes.ExecutionNote(text) for text in env_notes if text]
+    all_notes += map(notes.ExecutionNote, _list_data_notes(used))
     all_notes += find_mixed_versions(titles, setting_names, groups, options.pools_versions)
     reference_scores = report.reference_scores or {}
     excluded_panels = find_excluded_panels(groups)
@@ -77,7 +77,7 @@ def compare_runs(
         aggregate = replace(aggregate, excluded_tasks=excluded_tasks)
     all_notes += find_limitations(panels, aggregate, report)
     return Comparison(
-        title=report.title or ", ".join(dict.fromkeys(entry.run.experiment for entry in used)),
+        title=report.title or format_experiments(entry.run.experiment for entry in used),
         panels=panels,
         notes=all_notes,
         window=window,
@@ -134,8 +134,13 @@ def _load_panel(
             for name, pool in pools.items()
             if pool.is_diverged
         ],
+        data_notes=_list_data_notes([entry for pool in pools.values() for entry in pool.entries]),
     )
     return panel, [settings for _, settings in loaded]
+
+
+def _list_data_notes(entries: Sequence[RunEntry]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, (e.run.tags.get("env_note") for e in entries))))
 
 
 def _merge_schemas(schemas: Sequence[MetricSchema]) -> MetricSchema:

@@ -1,7 +1,7 @@
 """Numbers and lists of names as text."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from pipeline.analysis.results import Estimate
 
@@ -9,10 +9,14 @@ STATISTIC_LABELS = {"mean": "mean", "iqm": "interquartile mean"}
 MAX_NAMES = 3
 
 
+def _is_rounding_noise(margin: float, value: float) -> bool:
+    return margin < max(1e-9 * abs(value), 1e-6 * min(abs(value), 1))
+
+
 def format_number(value: float, margin: float | None = None) -> str:
     """Return `value` with as many digits as the half-width `margin` of its interval supports."""
     value += 0.0  # -0.0 becomes 0.0
-    if not margin or not math.isfinite(margin) or margin < 1e-9 * abs(value):
+    if not margin or not math.isfinite(margin) or _is_rounding_noise(margin, value):
         return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
     decimals = 1 - int(f"{margin:e}".partition("e")[2])
     if decimals < 8 and abs(value) < 1e15:
@@ -24,7 +28,7 @@ def format_estimate(estimate: Estimate) -> str:
     value, margin = estimate.value, estimate.margin
     if margin is None:
         return format_number(value)
-    margin = 0 if margin < 1e-9 * abs(value) else margin
+    margin = 0 if _is_rounding_noise(margin, value) else margin
     return f"{format_number(value, margin)} ± {format_number(margin, margin)}"
 
 
@@ -44,11 +48,18 @@ def format_interval(
     return f"{value_text} (95% interval {low_text} to {high_text}{p_text})"
 
 
+def format_experiments(names: Iterable[str]) -> str:
+    """Experiments are often named after a task, so a bare list would read as the tasks shown."""
+    distinct = list(dict.fromkeys(names))
+    return "Runs of the experiments " * (len(distinct) > 1) + ", ".join(distinct)
+
+
 def format_count(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def format_names(names: Sequence[str], max_count: int = MAX_NAMES) -> str:
+    max_count += len(names) == max_count + 1  # the last name is as short as "and 1 more"
     omitted_count = len(names) - max_count
     separator = "; " if any(", " in name for name in names[:max_count]) else ", "
     return separator.join(names[:max_count]) + (f" and {omitted_count} more" * (omitted_count > 0))

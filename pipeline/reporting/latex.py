@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from pipeline.analysis.results import Comparison, Panel
 from pipeline.analysis.task_results import TaskAggregate
 from pipeline.reporting import views
+from pipeline.reporting.caveats import describe_caveats
 from pipeline.reporting.charts.tasks import AGGREGATE_LABELS
 from pipeline.reporting.formatting import STATISTIC_LABELS, format_estimate, format_number
 from pipeline.reporting.tuning_effort import format_effort, is_tuning_unequal
@@ -66,8 +67,9 @@ def render_latex(comparison: Comparison) -> str:
         [
             r"% Needs \usepackage{booktabs}.",
             f"% Each cell: {_describe_cells(comparison)}.",
-            *["% Bold: the best, and those that cannot be told apart from it."]
+            *["% Bold: the best, and those that no other setting beats significantly."]
             * ("\\textbf{" in body),
+            *(f"% {' '.join(text.split())}" for text in describe_caveats(comparison)),
             *[_UNICODE_MACRO] * ("\\testbedchar{" in body),
             f"\\begin{{tabular}}{{l{'r' * column_count}}}",
             r"\toprule",

@@ -1,15 +1,18 @@
 """A paragraph for a paper's methods section. It states only what the stored runs show."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from pipeline.analysis.notes import ExcludedRun
 from pipeline.analysis.results import Comparison, Difference, Panel, Setting, Tuned
 from pipeline.analysis.statistics import MIN_WELCH_SIZE
 from pipeline.analysis.task_results import TaskAggregate
+from pipeline.core.input_files import is_file_reference
 from pipeline.reporting import views
+from pipeline.reporting.caveats import describe_caveats
 from pipeline.reporting.formatting import STATISTIC_LABELS, format_count, format_names
-from pipeline.reporting.task_verdict import SOURCE_LABELS
+from pipeline.reporting.task_verdict import EXCLUSION_REASONS, SOURCE_LABELS
+from pipeline.reporting.tuning import format_parameter, format_range
 from pipeline.reporting.tuning_effort import describe_efforts
 from pipeline.reporting.verdict import describe_missing_scores
 
@@ -22,8 +25,10 @@ def describe_methods(comparison: Comparison) -> str:
     settings = [setting for panel in panels for setting in panel.settings]
     sentences = [
         _describe_design(panels, settings),
-        *_describe_replicates(settings, len(panels) > 1),
+        *_describe_replicates(panels, settings),
+        *describe_caveats(comparison),
         *_describe_exclusions(comparison),
+        *(f"For {names}: {text}" for text, names in _group_names(panels, lambda s: s.diagnosis)),
         *_describe_scores(panels),
         *_describe_tuning(panels, settings),
         *_describe_estimates(comparison),
@@ -43,9 +48,51 @@ def _format_list(items: Iterable[object]) -> str:
     return format_names(list(dict.fromkeys(map(str, items))), _MAX_LISTED)
 
 
-def _format_task(panel: Panel) -> str:
+def _format_task(panel: Panel, details: Iterable[str] = ()) -> str:
     budget = f"{views.list_all_settings(panel)[0].config[panel.unit]:,} {panel.unit}"
-    return f"{panel.title.removesuffix(f', {budget}')} ({budget})"
+    return f"{panel.title.removesuffix(f', {budget}')} ({', '.join([budget, *details])})"
+
+
+def _list_data_sources(panel: Panel) -> list[str]:
+    env = views.list_all_settings(panel)[0].config["env"]
+    files = [f"file {value['path']}" for value in env.values() if is_file_reference(value)]
+    return files + [f"label column {env.get('label')}"] * bool(files and "label" in env)
+
+
+def _group_names(
+    panels: Sequence[Panel], describe: Callable[[Setting], str | None]
+) -> list[tuple[str, str]]:
+    """Return each text with the settings that have it, and their tasks if it depends on those."""
+    rows = [(describe(setting), setting.name, p) for p in panels for setting in p.settings]
+    texts_by_name, names_by_text = defaultdict(set), defaultdict(list)
+    for text, name, _ in rows:
+        texts_by_name[name].add(text)
+    for text, name, panel in rows:
+        if text:
+            task = f" on {_format_task(panel)}" if len(texts_by_name[name]) > 1 else ""
+            names_by_text[text].append(name + task)
+    return [(text, _format_list(names)) for text, names in names_by_text.items()]
+
+
+def _format_seeds(setting: Setting) -> str | None:
+    seeds = setting.seeds
+    return f"seed{'s' * (len(seeds) > 1)} {_format_list(seeds)}" if seeds else None
+
+
+def _format_search(setting: Setting) -> str | None:
+    if not isinstance(setting.tuning, Tuned):
+        return None
+    search, study = setting.tuning
+    ranges = ", ".join(f"{key} ({format_range(own)})" for key, own in study.ranges.items())
+    return (
+        f"Optuna's {search.sampler} searched {ranges} for the best {study.metric} on seed"
+        f" {search.search_seed}"
+    )
+
+
+def _format_chosen_values(setting: Setting) -> str:
+    params = setting.tuning.study.best_params if isinstance(setting.tuning, Tuned) else None
+    return ", ".join(f"{key}={format_parameter(value)}" for key, value in (params or {}).items())
 
 
 def _describe_design(panels: Sequence[Panel], settings: Sequence[Setting]) -> str:
@@ -53,7 +100,7 @@ def _describe_design(panels: Sequence[Panel], settings: Sequence[Setting]) -> st
     setting_count = len(set().union(*names))
     verb = "report" if any(setting.is_imported for setting in settings) else "ran"
     coverage = ", not all of them on every task" * any(len(own) < setting_count for own in names)
-    tasks = _format_list(map(_format_task, panels))
+    tasks = _format_list(_format_task(panel, _list_data_sources(panel)) for panel in panels)
     return f"We {verb} {format_count(setting_count, 'setting')} on {tasks}{coverage}."
 
 
@@ -62,17 +109,18 @@ def _format_replicates(settings: Sequence[Setting], noun: str) -> str:
     return f"{low:,} to " * (low < high) + format_count(high, noun)
 
 
-def _describe_replicates(settings: Sequence[Setting], has_many_tasks: bool) -> Iterator[str]:
+def _describe_replicates(panels: Sequence[Panel], settings: Sequence[Setting]) -> Iterator[str]:
     simulated = [setting for setting in settings if not setting.is_imported]
     imported = [setting for setting in settings if setting.is_imported]
-    scope = " per task" * has_many_tasks
+    scope = " per task" * (len(panels) > 1)
     if simulated:
         is_replicated = any(setting.replicates > 1 for setting in simulated)
         replicates = _format_replicates(simulated, "independent " * is_replicated + "replicate")
-        seeds = sorted({seed for setting in simulated for seed in setting.seeds})
+        groups = _group_names(panels, _format_seeds)
+        seeds = ", and from ".join(text + f" for {own}" * (len(groups) > 1) for text, own in groups)
         yield (
             f"Each {'simulated ' * bool(imported)}setting had {replicates}{scope}, whose random"
-            f" streams derive from seed{'s' * (len(seeds) > 1)} {_format_list(seeds)}."
+            f" streams derive from {seeds}."
         )
     if imported:
         yield (
@@ -128,14 +176,10 @@ def _describe_tuning(panels: Sequence[Panel], settings: Sequence[Setting]) -> It
             yield f"{'On each task' if len(own) > 1 else 'Of these settings'}, {efforts}."
         else:
             yield f"On {_format_list(map(_format_task, own))}, {efforts}."
-    names_by_search = defaultdict(list)
-    for setting, (search, study) in tuned:
-        names_by_search[
-            f"Optuna's {search.sampler} searched {_format_list(study.ranges)} for the best"
-            f" {study.metric} on seed {search.search_seed}"
-        ].append(setting.name)
-    for text, names in names_by_search.items():
-        yield f"For {_format_list(names)}, {text}."
+    for text, names in _group_names(panels, _format_search):
+        yield f"For {names}, {text}."
+    if choices := _group_names(panels, _format_chosen_values):
+        yield f"Tuning chose {'; '.join(f'{text} for {names}' for text, names in choices)}."
     trials = [trial for _, tuning in tuned for trial in tuning.study.trials]
     if failed_count := sum(trial.value is None for trial in trials):
         yield f"Of those {len(trials):,} trials, {failed_count:,} failed or diverged."
@@ -223,9 +267,10 @@ def _describe_aggregate(aggregate: TaskAggregate | None) -> Iterator[str]:
     if test_count := sum(test.is_tested for test in aggregate.improvements):
         correction = ", adjusted by Holm's method over the pairs" * (test_count > 1)
         yield f"Differences across tasks were tested with that standard error{correction}."
-    for left_out in aggregate.excluded_tasks, aggregate.missing_tasks:
-        if left_out:
-            yield f"The results across tasks leave out {_format_list(left_out)}."
+    for title, reason in aggregate.excluded_tasks.items():
+        yield f"The results across tasks leave out {title}: {EXCLUSION_REASONS[reason]}."
+    if names := _format_list(aggregate.missing_tasks):
+        yield f"The results across tasks leave out {names}, for lack of a score on every task."
 
 
 def _describe_confirmation(comparison: Comparison) -> Iterator[str]:

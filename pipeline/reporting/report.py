@@ -20,7 +20,7 @@ from pipeline.reporting.notes import describe_notes
 from pipeline.reporting.page_images import PageImage
 from pipeline.reporting.task_verdict import describe_aggregate
 from pipeline.reporting.tuning_effort import format_effort
-from pipeline.reporting.verdict import describe_panel
+from pipeline.reporting.verdict import summarize_panel
 
 MAX_BYTES = 1_500_000
 # These bound the size of the page; the CSV files hold everything.
@@ -87,7 +87,7 @@ def _load_template(name: str) -> jinja2.Template:
         "formatting": formatting,
         "tuning_text": tuning,
         "views": views,
-        "describe_panel": describe_panel,
+        "summarize_panel": summarize_panel,
         "format_effort": format_effort,
         "quantiles": QUANTILES,
         "aggregate_labels": AGGREGATE_LABELS,

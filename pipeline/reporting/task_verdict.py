@@ -24,12 +24,20 @@ SOURCE_LABELS = {
     "worst": "the worst setting's mean",
     "best": "the best setting's mean",
 }
-_EXCLUSION_REASONS = {
-    "unscaled": "its reference scores are equal or reversed. Set them with report.reference_scores",
+EXCLUSION_REASONS = {
+    "unscaled": "its reference scores are equal or reversed",
     "diverged": "every setting diverged on it",
     "unshared": "the settings that share the most tasks have no score on it",
     "superseded": "the comparison has a later version of its code or data",
     "old_step_rule": "it was scored by the old rule for step budgets",
+    "unfinished": (
+        "its episodes outlast a tenth of the step budget, so its scores can be the returns of"
+        " unfinished episodes, to which the reference scores do not apply"
+    ),
+}
+_EXCLUSION_REMEDIES = {
+    "unscaled": " Set them with report.reference_scores.",
+    "unfinished": " Raise steps, or use a budget of episodes.",
 }
 _MAX_TASKS_NAMED = 8
 
@@ -52,7 +60,8 @@ def describe_aggregate(aggregate: TaskAggregate | None, panels: Sequence[Panel] 
         for titles, names in names_by_titles.items()
     ]
     lines += [
-        f"{title} is left out across tasks: {_EXCLUSION_REASONS[reason]}."
+        f"{title} is left out across tasks: {EXCLUSION_REASONS[reason]}."
+        + _EXCLUSION_REMEDIES.get(reason, "")
         for title, reason in aggregate.excluded_tasks.items()
     ]
     return lines
@@ -89,13 +98,13 @@ def _describe_leader(aggregate: TaskAggregate, panels: Sequence[Panel]) -> Itera
     is_adjusted = sum(test.is_tested for test in aggregate.improvements) > 1
     difference = format_interval(*closest.difference, closest.p_adjusted, is_adjusted)
     yield (
-        f"Its difference from {name} is {difference}. Its probability of improvement over {name}"
-        f" is {format_interval(*closest.probability)}."
+        f"{best.name} minus {name} is {difference}. The probability of improvement of {best.name}"
+        f" over {name} is {format_interval(*closest.probability)}."
     )
     if tied and 0 < closest.difference.ci_low < closest.difference.ci_high:
         yield "Only p, not the interval, allows for the number of comparisons."
     if tested and untested:
-        yield f"One replicate cannot test it against {format_rivals(untested)}."
+        yield f"One replicate cannot test {best.name} against {format_rivals(untested)}."
     conflicts = [
         test
         for test in aggregate.improvements
@@ -121,11 +130,12 @@ def _explain_conflict(aggregate: TaskAggregate, test: Improvement) -> str:
     label, leads = AGGREGATE_LABELS[aggregate.ranked_by], a.task_means - b.task_means
     lost = [aggregate.tasks[i].title for i in np.flatnonzero(test.task_probabilities < 0.5)]
     sizes = [f"{leads[i]:+.2g} on {aggregate.tasks[i].title}" for i in np.argsort(-np.abs(leads))]
+    probability, low, high = test.probability
     return (
         f"{a.name} has a higher {label} than {b.name}, but a probability of improvement of"
-        f" {test.probability.value:.3g}. The {label} depends on the size of each difference, and"
-        f" the probability only on its sign: a replicate of {b.name} wins more often on"
-        f" {format_names(lost)}. In mean normalised score, {a.name} minus {b.name} is"
+        f" {format_number(probability, (high - low) / 2)}. The {label} depends on the size of each"
+        f" difference, and the probability only on its sign: a replicate of {b.name} wins more"
+        f" often on {format_names(lost)}. In mean normalised score, {a.name} minus {b.name} is"
         f" {format_names(sizes, _MAX_TASKS_NAMED)}."
     )
 

@@ -1,5 +1,6 @@
 """The findings of a comparison as sentences."""
 
+import math
 from collections.abc import Iterable, Iterator
 
 from pipeline.analysis.changes import MetricChange
@@ -20,7 +21,7 @@ from pipeline.reporting.task_verdict import describe_aggregate
 from pipeline.reporting.tuning_effort import describe_tuning_advantage, describe_unequal_tuning
 
 _SMALL_SAMPLE_LIMIT = 100  # below it, the verdict states the 3/n detection limit
-_MAX_REFERENCE_RANKS = 5
+_MAX_REFERENCE_RANKS, _MAX_UNRANKED_SCORES = 5, 15
 _SKEW_MARGINS = 2  # a median this many half-widths from the mean is stated too
 _CHANGE_LABELS = {
     "unchanged": "unchanged",
@@ -33,9 +34,20 @@ _CHANGE_LABELS = {
 
 def describe_comparison(comparison: Comparison) -> str:
     """Return the verdict of every panel, the verdict across tasks and the notes, one a line."""
-    lines = [line for p in comparison.panels for line in (f"{p.title}:", *describe_panel(p))]
+    lines = [line for p in comparison.panels for line in (f"{p.title}:", *summarize_panel(p))]
     lines += describe_aggregate(comparison.aggregate, comparison.panels)
     return "\n".join([*lines, *describe_notes(comparison)])
+
+
+def summarize_panel(panel: Panel) -> list[str]:
+    """Return the verdict for use without a table: where nothing is ranked, it gives the scores."""
+    metric = panel.ranked_by
+    scores = [
+        f"The {metric} of {setting.name} is {format_estimate(setting.estimates[metric])}."
+        for setting in panel.settings
+        if metric not in panel.leaders and metric in setting.estimates
+    ]
+    return [*scores[:_MAX_UNRANKED_SCORES], *describe_panel(panel)]
 
 
 def describe_panel(panel: Panel) -> list[str]:
@@ -107,7 +119,11 @@ def _describe_leader(panel: Panel, leader: Leader) -> str:
     name, test = panel.settings[leader.setting_index].name, leader.test
     opening = f"{_describe_metric(panel, leader.metric)}, {name}"
     identical, untested = format_indices(leader.identical), format_indices(leader.untested)
-    limitation = f" One replicate cannot test it against {untested}." * bool(untested)
+    outranked = format_indices(leader.outranked)
+    exclusion = f" Another setting is significantly ahead of {outranked}." * bool(outranked)
+    limitation = exclusion + f" One replicate cannot test {name} against {untested}." * bool(
+        untested
+    )
     if test is None or (identical and not test.is_tested):
         return f"{opening} cannot be told apart from {identical}: they score the same.{limitation}"
     rival = panel.settings[test.b].name
@@ -115,21 +131,24 @@ def _describe_leader(panel: Panel, leader: Leader) -> str:
         test.difference, test.ci_low, test.ci_high, test.p_adjusted, views.count_tests(panel) > 1
     )
     if not test.is_tested:
-        return f"{opening} is {evidence} from {rival}, which one replicate cannot test."
+        values = (panel.settings[i].estimates[leader.metric].value for i in (test.a, test.b))
+        lead = f"leads {rival} by {format_number(abs(test.difference))}"
+        claim = f"ties with {rival}" if math.isclose(*values) else lead
+        return f"{opening} {claim}, which one replicate cannot test.{exclusion}"
+    difference = f"{name} minus {rival} is {evidence}"
     if identical:
-        opening += f" scores the same as {identical}. It"
+        opening += f" scores the same as {identical}. {name}"
     if test.is_significant:
         claim = "is ahead of the others" if identical else "is best"
         if untested:
             beaten = set(panel.rank_settings(leader.metric)) - {leader.setting_index, *leader.tied}
             claim = f"is ahead of {format_indices(sorted(beaten))}"
         claim += describe_tuning_advantage([panel], name)
-        rival = f"the next, {rival}," if not untested else rival
-        return f"{opening} {claim}. Its difference from {rival} is {evidence}.{limitation}"
+        return f"{opening} {claim}. {difference}.{limitation}"
     rivals = format_indices(i for i in leader.tied if i not in leader.identical + leader.untested)
     claim = "leads but cannot" if test.p_value < 1 else "cannot"
     text = f"{opening} {claim} be told apart from {rivals}."
-    text += f" Its difference from {rival} is {evidence}."
+    text += f" {difference}."
     if test.is_constant:
         text += " Neither score varies between replicates, so p is that of a permutation test."
     elif test.p_value < ALPHA:

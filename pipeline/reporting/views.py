@@ -164,7 +164,7 @@ def describe_omitted_panels(shown_count: int, panel_count: int) -> str:
 
 
 def find_best_settings(panel: Panel, metric: str) -> set[int]:
-    """Return the indices of the best setting on `metric`, and of those not told apart from it.
+    """Return the indices of the best setting on `metric`, and of those that none beats.
 
     The set is empty if the best setting was not tested against any other.
     """

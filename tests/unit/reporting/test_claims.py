@@ -119,8 +119,8 @@ def test_intervals_and_tests_are_claimed_only_where_replicates_allow(sizes, seed
 
 def test_a_rival_with_one_replicate_does_not_hide_the_tests_that_ran():
     line = describe_panel(compare_scores(a=HIGH, b=[0.5], c=LOW).panels[0])[0]
-    assert "a is ahead of c. Its difference from c is 0.7" in line
-    assert line.endswith("One replicate cannot test it against b.")
+    assert "a is ahead of c. a minus c is 0.7" in line
+    assert line.endswith("One replicate cannot test a against b.")
 
 
 def test_the_title_of_a_run_with_one_replicate_has_no_band():
@@ -208,7 +208,7 @@ def test_a_task_that_drops_out_is_named(shared_titles, scores, diverged, reason)
     assert "\nz is left out across tasks: " in verdict and reason in verdict
     assert ("no result across tasks" in verdict) == (len(tasks) == 1)
     if len(tasks) > 1:
-        assert "across tasks leave out z." in describe_methods(comparison)
+        assert "across tasks leave out z: " in describe_methods(comparison)
         assert "over 2 of 3 tasks" in build_aggregate(comparison).caption
         assert "2 of 3 tasks" in render_latex(comparison)
 

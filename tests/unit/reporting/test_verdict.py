@@ -15,7 +15,7 @@ def describe_scores(schema=None, **scores):
 
 def test_only_identical_settings_score_the_same():
     line = describe_scores(a=[-13] * 20, b=[-13] * 20, c=[-17] * 18 + [-1000] * 2)[0]
-    assert "a scores the same as b. It leads but cannot be told apart from c." in line
+    assert "a scores the same as b. a leads but cannot be told apart from c." in line
     line = describe_scores(a=[-13] * 20, b=[-13] * 20, c=[-17] * 20)[0]
     assert "a scores the same as b. It is ahead of the others." in line
     assert describe_scores(a=[1, 2], b=[1, 2])[0].endswith("from b: they score the same.")
@@ -43,7 +43,7 @@ def test_direction_comes_from_the_schema(direction, expected):
 
 def test_one_replicate_names_no_winner():
     lines = describe_scores(a=[2], b=[1])
-    assert lines[0].endswith("a is 1 from b, which one replicate cannot test.")
+    assert lines[0].endswith("a leads b by 1, which one replicate cannot test.")
     assert lines[-1] == "One replicate gives no interval: raise replicates for a, b."
 
 
