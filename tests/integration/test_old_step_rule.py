@@ -20,7 +20,7 @@ def store(tmp_path):
 
 
 def test_old_runs_compare_with_each_other():
-    result = api.compare("grids", "logs")
+    result = api.compare("grids", "logs", metric="policy_value")
     assert result.summary["panel"].nunique() == 2 and len(result.aggregate)
     assert "old rule for step budgets" in result.verdict
     with pytest.raises(api.InputError, match="two scoring rules"):
@@ -31,7 +31,7 @@ def test_the_rules_are_not_pooled_ranked_aggregated_or_reused(tmp_path):
     sweep_id = api.run(*GRIDS).id
     new_runs = query_runs(tmp_path, sweep=sweep_id)
     assert not any("cached_from" in run.tags for run in new_runs)
-    result = api.compare(sweep_id, "grids", "logs", pool_versions=True)
+    result = api.compare(sweep_id, "grids", "logs", metric="policy_value", pool_versions=True)
     new_ids = {run.id for run in new_runs}
     panels = result.summary.groupby("panel")["run"].agg(set)
     assert len(panels) == 4
