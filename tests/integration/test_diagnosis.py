@@ -100,6 +100,13 @@ def test_a_failure_is_explained(line, expected):
     assert re.search(expected, run_cell(line).diagnosis)
 
 
+def test_the_step_size_that_reinforce_is_given_suits_the_returns():
+    line = "env=taxi agent=reinforce replicates=8"
+    cell = run_cell(line)
+    assert re.search("worse than -771.*is large for returns", cell.diagnosis)
+    assert cell.score < -771 < -400 < run_cell(f"{line} {cell.suggestion}").score
+
+
 def test_a_warmup_is_diagnosed_exactly_where_it_prevents_every_update():
     line = "env=cartpole agent=dqn agent.hidden=[8] replicates=3 env.evaluation_episodes=1"
     for options, is_untrained in {

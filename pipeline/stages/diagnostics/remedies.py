@@ -39,8 +39,10 @@ def _find_bandit_cause(run: FinishedRun, shortfall: Shortfall) -> str | None:
 
 def _find_episodic_cause(run: FinishedRun, shortfall: Shortfall) -> str | None:
     env, agent, step_count = run.plan.env, run.plan.agent, min(run.step_counts)
+    if isinstance(agent, Reinforce):
+        return _find_unscaled_step_size(run, shortfall)
     is_aliased = env.states == 1 and run.totals.scalars["final_length"] > 1
-    if is_aliased and shortfall.is_worse and not isinstance(agent, Reinforce):
+    if is_aliased and shortfall.is_worse:
         return (
             "All states give one observation, so a good policy may have to be stochastic."
             " Try agent=reinforce."
@@ -56,6 +58,24 @@ def _find_episodic_cause(run: FinishedRun, shortfall: Shortfall) -> str | None:
                 f"The number of updates was as low as {update_count}. Try {run.format_budget(10)}."
             )
     return _find_high_epsilon(run)
+
+
+def _find_unscaled_step_size(run: FinishedRun, shortfall: Shortfall) -> str | None:
+    """REINFORCE's update is the step size times a return, and works where that is near 0.1."""
+    scalars, step_size = run.totals.scalars, run.options.get("step_size")
+    if not isinstance(step_size, int | float) or "random_value" not in scalars:
+        return None
+    return_size = max(abs(scalars["random_value"]), abs(scalars.get("optimal_value", 0)), 1)
+    suited = float(f"{0.1 / return_size:.1g}")
+    remedy = f"returns of the order of {format_number(return_size)}. Try agent.step_size={suited:g}"
+    if step_size > 5 * suited:
+        return f"agent.step_size={step_size} is large for {remedy}."
+    if step_size < suited / 5:
+        # Without a discount, a shorter path to the only reward has no higher return.
+        needs_discount = shortfall.metric == "final_length" and run.options.get("discount") == 1
+        overrides = " agent.discount=0.99" * needs_discount + f" {run.format_budget(10)}"
+        return f"agent.step_size={step_size} is small for {remedy}{overrides}."
+    return None
 
 
 def _find_high_epsilon(run: FinishedRun) -> str | None:
