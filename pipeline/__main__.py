@@ -8,7 +8,7 @@ import sys
 import traceback
 
 from pipeline.cli.dispatch import run_command_line
-from pipeline.core.secrets import redact_secrets
+from pipeline.inputs.secrets.redaction import redact_secrets
 
 
 def main() -> int:
@@ -29,7 +29,7 @@ def main() -> int:
         os._exit(1)
     except KeyboardInterrupt as interrupt:
         print("\nStopped. `testbed resume` runs a sweep's unfinished jobs.", file=sys.stderr)
-        from pipeline.core.input_files import delete_snapshots
+        from pipeline.inputs.input_files import delete_snapshots
 
         delete_snapshots()
         # A normal exit would wait for a thread that is compiling.

@@ -16,20 +16,20 @@ from pipeline.analysis.results import Comparison, ComparisonOptions
 from pipeline.config.description import Description
 from pipeline.config.hydra.describing import describe_config
 from pipeline.config.hydra.overrides import format_overrides
-from pipeline.config.settings import JOB_SETTINGS
+from pipeline.config.schema.settings import JOB_SETTINGS
 from pipeline.core.errors import InputError, RunError, StoreError, TestbedError
-from pipeline.core.options import parse_value
-from pipeline.core.secrets import redact_arguments
 from pipeline.execution import frames, transfer
-from pipeline.execution.compare import RunSelection, compare_stored_runs
+from pipeline.execution.comparison.compare import RunSelection, compare_stored_runs
 from pipeline.execution.external.logs import list_files
 from pipeline.execution.monitor import ProgressMonitor
 from pipeline.execution.request import create_request
-from pipeline.execution.start import start_sweep
-from pipeline.execution.sweep import SweepOutcome
-from pipeline.reporting import tables
-from pipeline.reporting.notes import describe_notes
-from pipeline.reporting.verdict import describe_comparison
+from pipeline.execution.sweep.start import start_sweep
+from pipeline.execution.sweep.steps import SweepOutcome
+from pipeline.inputs.options import parse_value
+from pipeline.inputs.secrets.redaction import redact_arguments
+from pipeline.reporting.tables import rows as tables
+from pipeline.reporting.text.notes import describe_notes
+from pipeline.reporting.text.verdict import describe_comparison
 from pipeline.tracking import editing, listing
 from pipeline.tracking.executor import StoreExecutor
 
@@ -84,7 +84,7 @@ class Result:
     @cached_property
     def figures(self) -> dict[str, Figure]:
         """The report's Matplotlib figures, by file name without a suffix."""
-        from pipeline.reporting.figures import create_figures
+        from pipeline.figures.render.figures import create_figures
 
         return create_figures(self._comparison)
 
@@ -92,7 +92,7 @@ class Result:
         return f"{self.verdict}\nSweep {self.id}, report in {self.folder}"
 
     def _repr_html_(self) -> str:
-        from pipeline.reporting.report import render_notebook_html
+        from pipeline.reporting.html.report import render_notebook_html
 
         return render_notebook_html(self._comparison)
 

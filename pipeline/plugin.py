@@ -28,11 +28,11 @@ from pipeline.core.agent import Transition
 from pipeline.core.environment import Environment, RewardScale, outcome
 from pipeline.core.metric_recorder import Metric
 from pipeline.core.metrics import MetricSpec
-from pipeline.core.options import InputFile, NonNegative, Positive, Probability
 from pipeline.core.protocols import compiled, shared
 from pipeline.core.task import Task
 from pipeline.envs.bandits.base import Bandit
 from pipeline.envs.bandits.contextual import ContextualBandit
+from pipeline.inputs.options import InputFile, NonNegative, Positive, Probability
 
 __all__ = [
     "PPO",

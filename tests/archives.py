@@ -2,8 +2,8 @@
 
 import re
 
-from pipeline.tracking.archive_export import list_artifact_names
-from pipeline.tracking.backend import RunQuery
+from pipeline.tracking.archive.exporting import list_artifact_names
+from pipeline.tracking.backends.backend import RunQuery
 from pipeline.tracking.editing import get_original_id
 from tests.helpers import open_store
 

@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 from pipeline.cli.dispatch import run_command_line
-from pipeline.tracking.backend import RunQuery
+from pipeline.tracking.backends.backend import RunQuery
 from tests.helpers import open_store
 
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from pipeline.analysis import statistics
 from pipeline.analysis.across_tasks import aggregate_tasks
+from pipeline.analysis.curves import Band
 from pipeline.analysis.results import Comparison, DivergedSetting, Traces, Tuned
-from pipeline.config import names
-from pipeline.core.curves import Band
+from pipeline.config.naming import names
+from pipeline.config.schema.report_options import ReportOptions
+from pipeline.config.schema.search_data import SearchRange, StudyResult, TrialResult, TuningResult
 from pipeline.core.metrics import MetricSpec, create_schema
-from pipeline.core.report_options import ReportOptions
-from pipeline.core.search_data import SearchRange, StudyResult, TrialResult, TuningResult
 from tests.panels import create_observations, create_panel
 
 SCHEMA = create_schema(

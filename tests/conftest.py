@@ -6,7 +6,7 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
-from pipeline.core import user_modules
+from pipeline.inputs.code import user_modules
 
 settings.register_profile(
     "seeded",

@@ -8,7 +8,7 @@ import re
 import sys
 from typing import NamedTuple
 
-from pipeline.config.components import load_packaged_components
+from pipeline.config.validation.components import load_packaged_components
 from pipeline.core.errors import InputError
 from pipeline.stages.aggregate import aggregate
 from pipeline.stages.diagnostics import diagnose_run

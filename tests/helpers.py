@@ -16,12 +16,12 @@ import psutil
 
 from pipeline.config.hydra.planning import Planner, create_jobs
 from pipeline.config.hydra.sources import initialize_hydra
-from pipeline.config.run_config import RunConfig
+from pipeline.config.schema.run_config import RunConfig
 from pipeline.stages.aggregate import aggregate, compute_result_digest
 from pipeline.stages.simulate import simulate
 from pipeline.tracking import lookup
 from pipeline.tracking.address import Address, format_sqlite_uri
-from pipeline.tracking.connection import SETTINGS
+from pipeline.tracking.backends.connection import SETTINGS
 from pipeline.tracking.store import Store
 
 ROOT = Path(__file__).parents[1]

@@ -4,9 +4,9 @@ import numpy as np
 
 from pipeline.analysis import crossings, statistics
 from pipeline.analysis.comparison import analyze_panel
+from pipeline.analysis.curves import Curve
 from pipeline.analysis.inputs import Observations, Trend
 from pipeline.analysis.results import Panel, Setting
-from pipeline.core.curves import Curve
 from pipeline.core.metrics import MetricSpec, create_schema
 
 

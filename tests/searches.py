@@ -2,8 +2,8 @@
 
 import math
 
-from pipeline.core.search_data import SearchPlan, StudyPlan, StudyResult, TrialResult
-from pipeline.execution.studies import Study
+from pipeline.config.schema.search_data import SearchPlan, StudyPlan, StudyResult, TrialResult
+from pipeline.execution.tuning.studies import Study
 
 
 def run_study(

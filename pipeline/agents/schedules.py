@@ -6,9 +6,9 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from pipeline.core.errors import InputError
-from pipeline.core.options import NonNegative, Positive, Probability
 from pipeline.core.protocols import Floats, compiled, shared
 from pipeline.core.task import Task
+from pipeline.inputs.options import NonNegative, Positive, Probability
 
 type ScheduleOption = float | dict[str, Any]
 

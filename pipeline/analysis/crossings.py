@@ -3,12 +3,11 @@
 import numpy as np
 from scipy.special import stdtrit
 
+from pipeline.analysis.curves import Curve, compute_group_stderr, transform_curve
 from pipeline.analysis.inputs import Trend
 from pipeline.analysis.results import ALPHA
 from pipeline.analysis.statistics import compute_covariance_weight, drop_missing
-from pipeline.core.curves import Curve, compute_group_stderr
 from pipeline.core.protocols import Array, Floats, Integers
-from pipeline.stages.moving_average import transform_curve
 
 _FINE_BIN_COUNT, _COARSE_BIN_COUNT = 2000, 50
 _MIN_FINAL_LEAD, _MIN_MEAN_DEFICIT = 0.02, 0.005  # fractions of the curves' scale

@@ -1,9 +1,9 @@
-"""The frozen inputs of a comparison. execution/comparison_inputs.py loads them."""
+"""The frozen inputs of a comparison. execution/comparison/assembly.py loads them."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pipeline.core.curves import Curve
+from pipeline.analysis.curves import Curve
 from pipeline.core.protocols import Floats, Integers
 
 # The prefixes of the config keys that identify a panel, and a setting within it.

@@ -1,16 +1,16 @@
-"""The frozen results of a comparison. reporting/verdict.py formats them as text."""
+"""The frozen results of a comparison. reporting/text/verdict.py formats them as text."""
 
 import math
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from pipeline.analysis.curves import Band
 from pipeline.analysis.notes import Note
 from pipeline.analysis.task_results import TaskAggregate
-from pipeline.core.curves import Band
+from pipeline.config.schema.report_options import ReportOptions
+from pipeline.config.schema.search_data import StudyResult, TuningResult
 from pipeline.core.metrics import MetricSchema
 from pipeline.core.protocols import Array, Floats, Integers
-from pipeline.core.report_options import ReportOptions
-from pipeline.core.search_data import StudyResult, TuningResult
 
 QUANTILES = 5, 25, 50, 75, 95
 ALPHA = 0.05

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor) -> int:
-    from pipeline.config.run_config import RunConfig
+    from pipeline.config.schema.run_config import RunConfig
     from pipeline.config.targets import describe_exception
     from pipeline.execution.conformance import check_conformance, plan_checks
 

@@ -49,7 +49,7 @@ def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor
     preload_renderers(store_executor)  # before the slow imports below
     from pipeline.cli.progress import show_progress
     from pipeline.cli.terminal import print_outcome
-    from pipeline.execution.compare import RunSelection, compare_stored_runs
+    from pipeline.execution.comparison.compare import RunSelection, compare_stored_runs
 
     selection = RunSelection(tuple(arguments.ids), arguments.filter)
     options = ComparisonOptions(

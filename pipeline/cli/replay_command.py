@@ -24,8 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor) -> int:
     from pipeline.execution.replay import write_replay
-    from pipeline.execution.stored_configs import load_best_policy
-    from pipeline.reporting.formatting import format_number
+    from pipeline.execution.sweep.stored_configs import load_best_policy
+    from pipeline.figures.formatting import format_number
 
     request = shared.build_request(arguments)
     request.reject_overrides()

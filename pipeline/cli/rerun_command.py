@@ -23,7 +23,7 @@ def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor
 
     preload_renderers(store_executor)  # before the slow imports below
     from pipeline.cli.progress import show_progress
-    from pipeline.execution.rerun import rerun_sweep
+    from pipeline.execution.sweep.rerun import rerun_sweep
 
     request = shared.build_request(arguments)
     with show_progress() as monitor:

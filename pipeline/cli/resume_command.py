@@ -24,7 +24,7 @@ def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor
     preload_renderers(store_executor)  # before the slow imports below
     from pipeline.cli.progress import show_progress
     from pipeline.cli.terminal import print_outcome
-    from pipeline.execution.resume import resume_sweep
+    from pipeline.execution.sweep.resume import resume_sweep
 
     request = shared.build_request(arguments)
     with show_progress() as monitor:

@@ -48,7 +48,7 @@ def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor
 
     preload_renderers(store_executor)  # before the slow imports below
     from pipeline.cli.progress import show_progress
-    from pipeline.execution.start import start_sweep
+    from pipeline.execution.sweep.start import start_sweep
 
     with show_progress() as monitor:
         outcome = start_sweep(shared.build_request(arguments), store_executor, monitor)
@@ -60,7 +60,7 @@ def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor
 
 def _print_hydra_output(arguments: argparse.Namespace) -> int:
     from pipeline.config.hydra.inspection import inspect_config
-    from pipeline.core.secrets import redact_secrets, redact_uri
+    from pipeline.inputs.secrets.redaction import redact_secrets, redact_uri
 
     request = shared.build_request(arguments)
     words = [*request.overrides]

@@ -11,13 +11,13 @@ from rich.table import Table
 from rich.text import Text
 
 from pipeline.analysis.results import Comparison, Panel
-from pipeline.execution.sweep import SweepOutcome
-from pipeline.reporting import views
-from pipeline.reporting.formatting import STATISTIC_LABELS, format_estimate
-from pipeline.reporting.notes import describe_notes
-from pipeline.reporting.task_verdict import describe_aggregate
-from pipeline.reporting.tuning import describe_tuning
-from pipeline.reporting.verdict import describe_panel
+from pipeline.execution.sweep.steps import SweepOutcome
+from pipeline.figures import views
+from pipeline.figures.formatting import STATISTIC_LABELS, format_estimate
+from pipeline.reporting.text.notes import describe_notes
+from pipeline.reporting.text.task_verdict import describe_aggregate
+from pipeline.reporting.text.tuning import describe_tuning
+from pipeline.reporting.text.verdict import describe_panel
 from pipeline.tracking.address import Address
 
 _MAX_ROWS, _MAX_TABLES = 15, 12

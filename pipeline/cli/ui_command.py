@@ -10,7 +10,7 @@ from pipeline.core.errors import StoreError
 if TYPE_CHECKING:
     from pipeline.tracking.executor import StoreExecutor
     from pipeline.tracking.store import Store
-    from pipeline.tracking.views import View
+    from pipeline.tracking.ui.views import View
 
 SUMMARY = "open a sweep's learning curves in MLflow's UI, on loopback"
 EXAMPLE = "testbed ui 3f9a --port 5001"
@@ -23,7 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _query_views(store: Store, reference: str | None) -> list[View]:
-    from pipeline.tracking import lookup, views
+    from pipeline.tracking import lookup
+    from pipeline.tracking.ui import views
 
     store.mark_killed_runs()
     if reference is None and not lookup.list_recent_sweeps(store, 1):
@@ -32,7 +33,7 @@ def _query_views(store: Store, reference: str | None) -> list[View]:
 
 
 def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor) -> int:
-    from pipeline.tracking import viewer, views
+    from pipeline.tracking.ui import viewer, views
 
     request = shared.build_request(arguments)
     request.reject_overrides()

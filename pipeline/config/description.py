@@ -5,7 +5,7 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import Any
 
-from pipeline.config.names import format_value
+from pipeline.config.naming.names import format_value
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from pipeline.core.digests import hash_file
-from pipeline.core.input_files import (
+from pipeline.inputs.code.digests import hash_file
+from pipeline.inputs.input_files import (
     create_snapshot,
     find_snapshot,
     is_file_reference,
     require_snapshot,
 )
-from pipeline.core.secret_options import is_reference, reveal_values
+from pipeline.inputs.secrets.references import is_reference, reveal_values
 
 
 def list_file_references(configs: Any) -> dict[str, list[dict[str, str]]]:

@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from pipeline.config.checks import ConfigValidator
 from pipeline.config.config_files import COMPONENT_GROUPS
-from pipeline.core.search_data import StudyPlan
+from pipeline.config.schema.search_data import StudyPlan
+from pipeline.config.validation.checks import ConfigValidator
 
 
 def create_trial_config(

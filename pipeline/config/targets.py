@@ -10,9 +10,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from pipeline.core import user_modules
 from pipeline.core.errors import InputError
 from pipeline.core.package import PACKAGE
+from pipeline.inputs.code import user_modules
 
 # A wheel holds conf/ inside the package; a checkout holds it beside the package.
 CONF = PACKAGE.parent / "conf" if (PACKAGE.parent / "MLproject").is_file() else PACKAGE / "conf"

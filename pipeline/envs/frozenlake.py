@@ -7,10 +7,10 @@ from gymnasium.utils.seeding import np_random
 from pydantic import Field
 
 from pipeline.core.errors import InputError
-from pipeline.core.options import Probability, Seed, TimeLimit
 from pipeline.core.protocols import compiled
 from pipeline.envs.maps import MAX_SIDE, MapFormat, is_solvable, parse_rows, read_map
 from pipeline.envs.tabular import TabularEnv
+from pipeline.inputs.options import Probability, Seed, TimeLimit
 
 LAKE_FORMAT = MapFormat(
     {"S": "start", "F": "frozen", "H": "hole", "G": "goal"}, "H", MAPS, generated_names=("random",)

@@ -12,7 +12,6 @@ from pipeline.core.environment import Environment, ObservationType, Outcome
 from pipeline.core.errors import InputError
 from pipeline.core.metric_recorder import Metric
 from pipeline.core.metrics import Direction, Reduction
-from pipeline.core.options import TimeLimit
 from pipeline.core.protocols import Booleans, Floats, Random
 from pipeline.envs.gym import api_checks, factory, toy_text
 from pipeline.envs.gym.adapter import GymnasiumAdapter, create_adapter
@@ -25,6 +24,7 @@ from pipeline.envs.gym.global_generators import (
 from pipeline.envs.gym.indexing import create_indexer
 from pipeline.envs.gym.probe import probe_env
 from pipeline.envs.options import EpisodeCount
+from pipeline.inputs.options import TimeLimit
 
 # For a task that registers no limit: every episode must end.
 DEFAULT_TIME_LIMIT = 1000

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.core.errors import InputError, format_suggestion
-from pipeline.core.options import refuse_option
+from pipeline.inputs.options import refuse_option
 
 MAX_SIDE = 200
 _QUOTES = "\"'\u2018\u2019\u201c\u201d"

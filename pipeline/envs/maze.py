@@ -8,11 +8,11 @@ from pydantic import Field
 from pipeline.core.capabilities import GridLayout, TransitionModel
 from pipeline.core.environment import Outcome, outcome
 from pipeline.core.errors import InputError
-from pipeline.core.options import TimeLimit, refuse_option
 from pipeline.core.protocols import Random, compiled, shared
 from pipeline.envs.greedy_path import NoPathMonitor, PathMonitor
 from pipeline.envs.grid_env import MOVES, GridEnv, compute_successors
 from pipeline.envs.maps import MAX_SIDE, MapFormat, parse_rows, read_map
+from pipeline.inputs.options import TimeLimit, refuse_option
 
 
 def _create_barrier_map(barrier: str) -> list[str]:

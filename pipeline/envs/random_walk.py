@@ -10,8 +10,8 @@ from pydantic import Field
 from pipeline.core.environment import Environment, Outcome, outcome
 from pipeline.core.hooks import get_value_array, refresh_values
 from pipeline.core.metric_recorder import Metric
-from pipeline.core.options import Probability, TimeLimit, refuse_option
 from pipeline.core.protocols import Floats, Random, compiled, shared
+from pipeline.inputs.options import Probability, TimeLimit, refuse_option
 
 _MAX_BAND_SIZE = 20_000_000
 # An episode exceeds this multiple of the mean length with a probability of about 1e-13.

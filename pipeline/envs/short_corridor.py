@@ -3,8 +3,8 @@
 import numpy as np
 
 from pipeline.core.environment import Environment, Outcome, outcome
-from pipeline.core.options import TimeLimit
 from pipeline.core.protocols import Floats, Random, compiled
+from pipeline.inputs.options import TimeLimit
 
 _SWITCHED_POSITION, _GOAL_POSITION = 1, 3
 

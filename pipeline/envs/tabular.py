@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from pipeline.core.options import TimeLimit, refuse_option
 from pipeline.core.protocols import compiled
 from pipeline.envs.model_env import ModelEnv
+from pipeline.inputs.options import TimeLimit, refuse_option
 
 
 @compiled

@@ -3,9 +3,9 @@
 import numpy as np
 
 from pipeline.core.capabilities import GridLayout
-from pipeline.core.options import TimeLimit
 from pipeline.core.protocols import compiled
 from pipeline.envs.grid_env import DIAGONAL_MOVES, MOVES, GridEnv, compute_successors
+from pipeline.inputs.options import TimeLimit
 
 _WIND = np.array([0, 0, 0, 1, 1, 1, 2, 2, 1, 0])
 

@@ -25,7 +25,7 @@ def preload_renderers(store_executor: StoreExecutor) -> None:
 
 
 def _import_renderers() -> None:
-    for name in "pipeline.stages.figures.raster", "pyarrow.parquet", "pipeline.reporting.publish":
+    for name in "pipeline.figures.render.raster", "pyarrow.parquet", "pipeline.reporting.publish":
         importlib.import_module(name)
 
 

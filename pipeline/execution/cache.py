@@ -13,21 +13,22 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.analysis.curves import Curve
 from pipeline.config import targets
-from pipeline.config.run_config import RunConfig
+from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.agent import is_neural
-from pipeline.core.curves import Curve
-from pipeline.core.digests import hash_content
 from pipeline.core.protocols import is_compiled, is_plugin
-from pipeline.core.secret_options import has_references
 from pipeline.execution.identity_capture import hash_input_files
+from pipeline.inputs.code.digests import hash_content
+from pipeline.inputs.secrets.references import has_references
 from pipeline.simulation.backends.numba.frozen import fingerprint_class, get_fields
 from pipeline.simulation.plan import SimulationPlan
 from pipeline.stages.aggregate import Aggregate
-from pipeline.tracking import lookup, provenance
-from pipeline.tracking.identity import RunIdentity, replace_file_hashes
-from pipeline.tracking.integrity import find_altered_artifacts
+from pipeline.tracking import lookup
 from pipeline.tracking.record import StoredRun
+from pipeline.tracking.runs import provenance
+from pipeline.tracking.runs.identity import RunIdentity, replace_file_hashes
+from pipeline.tracking.runs.integrity import find_altered_artifacts
 
 # These change no number of an Aggregate. The later stages run again for every copy.
 _IGNORED_KEYS = "window", "workers", "objective", "label", "allow_divergence"

@@ -8,9 +8,9 @@ import numpy as np
 
 from pipeline.config.hydra.planning import Planner, create_jobs
 from pipeline.config.hydra.sources import initialize_hydra
-from pipeline.config.run_config import RunConfig
+from pipeline.config.schema.jobs import Job
+from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.budget import Budget
-from pipeline.core.jobs import Job
 from pipeline.execution.request import Request
 from pipeline.stages.aggregate import Aggregate, aggregate, compute_result_digest
 from pipeline.stages.simulate import simulate

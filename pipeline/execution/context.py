@@ -6,12 +6,12 @@ from typing import Any
 
 from pipeline.config.hydra.planning import Planner
 from pipeline.config.hydra.sources import initialize_hydra
-from pipeline.config.settings import JOB_SETTINGS
+from pipeline.config.schema.settings import JOB_SETTINGS
 from pipeline.core.errors import InputError
-from pipeline.core.options import parse_value
-from pipeline.execution.launching import JobLauncher
+from pipeline.execution.launchers.launching import JobLauncher
 from pipeline.execution.monitor import ProgressMonitor
 from pipeline.execution.request import Request
+from pipeline.inputs.options import parse_value
 from pipeline.tracking.executor import StoreExecutor
 from pipeline.tracking.store import Store
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.config import names
 from pipeline.config.config_files import COMPONENT_GROUPS
-from pipeline.config.settings import is_text_key
+from pipeline.config.naming import names
+from pipeline.config.schema.search_data import TuningResult
+from pipeline.config.schema.settings import is_text_key
 from pipeline.core.errors import InputError
-from pipeline.core.search_data import TuningResult
-from pipeline.execution.trial_selection import find_trials
+from pipeline.execution.tuning.trial_selection import find_trials
 from pipeline.tracking import lookup
 from pipeline.tracking.store import Store, StoredRun
 

@@ -1,4 +1,4 @@
-"""Measures the identity of a job in this process. tracking/identity.py defines it."""
+"""Measures the identity of a job in this process. tracking/runs/identity.py defines it."""
 
 import contextlib
 import random
@@ -11,16 +11,16 @@ import numpy as np
 
 from pipeline.config import targets
 from pipeline.config.input_files import collect_input_files, hash_named_files
-from pipeline.config.run_config import Component, RunConfig
-from pipeline.core import opened_files, user_modules
-from pipeline.core.digests import hash_content, hash_file, hash_json
+from pipeline.config.schema.run_config import Component, RunConfig
 from pipeline.core.environment import Environment
-from pipeline.core.object_hashing import Binding, ObjectHasher
-from pipeline.core.secret_options import has_references
 from pipeline.core.task import create_task
 from pipeline.envs.gym.global_generators import preserve_global_state, seed_global_generators
+from pipeline.inputs.code import opened_files, user_modules
+from pipeline.inputs.code.digests import hash_content, hash_file, hash_json
+from pipeline.inputs.code.object_hashing import Binding, ObjectHasher
+from pipeline.inputs.secrets.references import has_references
 from pipeline.stages.aggregate.references import compute_reference_curves
-from pipeline.tracking.identity import NAMED_FILES, PluginIdentity, RunIdentity
+from pipeline.tracking.runs.identity import NAMED_FILES, PluginIdentity, RunIdentity
 
 type Builder = Callable[[], contextlib.AbstractContextManager[object]]
 

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 
-from pipeline.config.run_config import RunConfig
+from pipeline.config.schema.jobs import Job, Sweep
+from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.errors import RunError, StoreError
-from pipeline.core.jobs import Job, Sweep
 from pipeline.execution import cache
 from pipeline.execution.identity_capture import IdentityCapture
 from pipeline.stages.aggregate import Aggregate, aggregate
@@ -18,10 +18,10 @@ from pipeline.stages.diagnostics import diagnose_run
 from pipeline.stages.moving_average import moving_average
 from pipeline.stages.plot import plot
 from pipeline.stages.simulate import Progress, Simulation, simulate
-from pipeline.tracking import contents
 from pipeline.tracking.executor import StoreExecutor
-from pipeline.tracking.identity import RunIdentity
 from pipeline.tracking.record import Record, StoredRun, UndeliveredRecord
+from pipeline.tracking.runs import contents
+from pipeline.tracking.runs.identity import RunIdentity
 from pipeline.tracking.store import Store
 
 _LIVE_INTERVAL_SECONDS = 3

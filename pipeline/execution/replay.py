@@ -12,7 +12,7 @@ from PIL import Image
 from pipeline.agents.neural.export import extract_weights
 from pipeline.agents.neural.spaces import select_spaces
 from pipeline.agents.selection import argmax
-from pipeline.config.run_config import RunConfig
+from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.agent import is_neural
 from pipeline.core.errors import InputError
 from pipeline.core.protocols import Array, Booleans, Random

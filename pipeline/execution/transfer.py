@@ -5,9 +5,9 @@ from pathlib import Path
 
 from pipeline.core.errors import InputError
 from pipeline.execution.request import Request
-from pipeline.tracking.archive import Manifest, validate_archive
-from pipeline.tracking.archive_export import export_sweeps
-from pipeline.tracking.archive_import import ImportedSweep, import_archive
+from pipeline.tracking.archive.exporting import export_sweeps
+from pipeline.tracking.archive.importing import ImportedSweep, import_archive
+from pipeline.tracking.archive.manifest import Manifest, validate_archive
 from pipeline.tracking.executor import StoreExecutor
 
 

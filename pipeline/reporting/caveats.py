@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pipeline.analysis import notes
 from pipeline.analysis.results import Comparison
-from pipeline.reporting.formatting import format_count, format_names
+from pipeline.figures.formatting import format_count, format_names
 
 _MAX_CHANGES = 12
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from pipeline.analysis.results import Comparison, Panel
 from pipeline.analysis.task_results import TaskAggregate
-from pipeline.config.names import number_duplicates
-from pipeline.core.search_data import TuningResult
-from pipeline.reporting import views
+from pipeline.config.naming.names import number_duplicates
+from pipeline.config.schema.search_data import TuningResult
+from pipeline.figures import views
 
 
 def apply_labels(comparison: Comparison) -> Comparison:

@@ -7,12 +7,12 @@ from difflib import get_close_matches
 from pipeline.analysis.notes import ExecutionNote
 from pipeline.analysis.results import Comparison
 from pipeline.analysis.task_results import AGGREGATE_STATISTICS
+from pipeline.config.schema.report_options import ReportOptions
 from pipeline.core.errors import InputError, format_suggestion
-from pipeline.core.report_options import ReportOptions
-from pipeline.reporting import views
-from pipeline.reporting.charts.catalog import MAIN_FIGURE_OPTIONS, build_figure_specs
-from pipeline.reporting.charts.parameters import flatten_swept_options
-from pipeline.reporting.formatting import format_names
+from pipeline.figures import views
+from pipeline.figures.charts.comparison.catalog import MAIN_FIGURE_OPTIONS, build_figure_specs
+from pipeline.figures.charts.comparison.parameters import flatten_swept_options
+from pipeline.figures.formatting import format_names
 
 _MAX_SUGGESTIONS = 20
 

@@ -3,15 +3,15 @@
 from typing import Any
 
 from pipeline.analysis.results import Comparison
-from pipeline.reporting import tables
-from pipeline.reporting.charts.catalog import build_figure_specs
-from pipeline.reporting.interactive import is_interactive
-from pipeline.reporting.latex import render_latex
-from pipeline.reporting.layout import lay_out_figure
-from pipeline.reporting.methods import describe_methods
-from pipeline.reporting.page_images import PageImage, create_page_images
-from pipeline.reporting.report import render_report
-from pipeline.reporting.tuning import TUNING_COLUMNS, generate_tuning_rows
+from pipeline.figures.charts.comparison.catalog import build_figure_specs
+from pipeline.figures.render.interactive import is_interactive
+from pipeline.figures.render.layout import lay_out_figure
+from pipeline.reporting.html.page_images import PageImage, create_page_images
+from pipeline.reporting.html.report import render_report
+from pipeline.reporting.tables import rows as tables
+from pipeline.reporting.tables.latex import render_latex
+from pipeline.reporting.text.methods import describe_methods
+from pipeline.reporting.text.tuning import TUNING_COLUMNS, generate_tuning_rows
 
 
 def render_files(comparison: Comparison, rerun_command: str) -> dict[str, Any]:

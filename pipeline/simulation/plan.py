@@ -15,7 +15,7 @@ from pipeline.core.environment import Environment
 from pipeline.core.metrics import MetricSchema, MetricSpec
 from pipeline.core.protocols import Array, Floats, Integers, is_compiled
 from pipeline.simulation.block import COUNTER_COUNT, FIRST_METRIC, Block
-from pipeline.simulation.metrics import (
+from pipeline.simulation.recording.metrics import (
     build_metric_schema,
     get_loop_curve_names,
     list_declared_metrics,

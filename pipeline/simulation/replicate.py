@@ -16,8 +16,7 @@ from pipeline.simulation.block import (
     VALID_ROWS,
     Block,
 )
-from pipeline.simulation.curve_rows import count_current_rows
-from pipeline.simulation.evaluation import Memory, NoEvaluator, copy_array
+from pipeline.simulation.evaluation.sampled import Memory, NoEvaluator, copy_array
 from pipeline.simulation.loop import (
     EPISODE_RETURN,
     FINISHED_RETURNS,
@@ -27,7 +26,8 @@ from pipeline.simulation.loop import (
     run_steps,
 )
 from pipeline.simulation.plan import SimulationPlan
-from pipeline.simulation.recorders import CurveRecorder
+from pipeline.simulation.recording.curve_rows import count_current_rows
+from pipeline.simulation.recording.recorders import CurveRecorder
 from pipeline.simulation.streams import States, Stream, Streams, get_generator, reseed_generator
 
 _PROBLEM, _ENVIRONMENT, _AGENT, _EVALUATION = map(int, Stream)

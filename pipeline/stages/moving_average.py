@@ -1,19 +1,13 @@
 """Stage 3: smooth each curve, with a 95% interval of the smoothed curve."""
 
-from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
-from pipeline.core.curves import Band, Curve, compute_group_stderr
+from pipeline.analysis.curves import Band, Curve, compute_margin, transform_deviations
 from pipeline.core.metrics import MetricSchema
-from pipeline.core.protocols import Array, Floats, Integers
-
-type RowTransform = Callable[[Array], Floats]  # a linear map along the last axis
-
-_BLOCK_SIZE = 500_000  # groups x rows that are transformed at once
+from pipeline.core.protocols import Array, Floats
 
 
 def moving_average(curves: dict[str, Curve], window: int, schema: MetricSchema) -> dict[str, Band]:
@@ -24,7 +18,7 @@ def moving_average(curves: dict[str, Curve], window: int, schema: MetricSchema) 
         is_cumulative = schema.get_curve(name).cumulative
         smooth = partial(compute_moving_average, window=1 if is_cumulative else window)
         mean = smooth(curve.mean)
-        margin = compute_margin(_transform_deviations(curve, smooth, mean), curve.sizes)
+        margin = compute_margin(transform_deviations(curve, smooth, mean), curve.sizes)
         bands[name] = Band(steps, mean, margin)
     return bands
 
@@ -73,31 +67,3 @@ def _average_windows(values: Array, level: Any, window: int) -> Floats:
     averages[..., -1 - after] = (sums[..., -1:] - sums[..., -1 - widths]) / widths
     averages += level
     return averages
-
-
-def transform_curve(curve: Curve, transform: RowTransform) -> Curve:
-    """Return `curve` with `transform` applied to its mean and to each group."""
-    mean = transform(curve.mean)
-    if len(curve.sizes) == 1:
-        return Curve(mean, None, np.zeros((1, len(mean)), np.float32), curve.sizes)
-    deviations = np.array(list(_transform_deviations(curve, transform, mean)), np.float32)
-    return Curve(mean, None, deviations, curve.sizes)
-
-
-def _transform_deviations(curve: Curve, transform: RowTransform, mean: Floats) -> Iterator[Floats]:
-    """Yield each group's deviation from `mean`, which is the transformed mean of `curve`."""
-    group_count = max(1, _BLOCK_SIZE // len(curve.mean))
-    for start in range(0, len(curve.deviations), group_count):
-        block = curve.deviations[start : start + group_count]
-        # With missing values a group averages other rows than the mean does.
-        has_missing = np.isnan(block.sum())
-        yield from transform(block + curve.mean) - mean if has_missing else transform(block)
-
-
-def compute_margin(deviations: Iterable[Array], sizes: Integers) -> Floats | None:
-    """Return the half-width by [row] of a 95% Student t interval; None for a single group."""
-    if len(sizes) < 2:
-        return None
-    stderr, degrees_of_freedom = compute_group_stderr(deviations, sizes)
-    stderr *= stdtrit(np.arange(len(sizes)), 0.975)[degrees_of_freedom]
-    return stderr

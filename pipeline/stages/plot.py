@@ -3,13 +3,13 @@
 import numpy as np
 from scipy.special import stdtrit
 
-from pipeline.config.run_config import RunConfig
-from pipeline.core.curves import Band, select_indices
+from pipeline.analysis.curves import Band, select_indices
+from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.environment import Environment
+from pipeline.figures.charts.run.curves import create_curve_charts, describe_smoothing
+from pipeline.figures.charts.run.learned import LearnedResult, create_learned_charts
+from pipeline.figures.run_figure import RunFigure
 from pipeline.stages.aggregate import Aggregate
-from pipeline.stages.figures.curves import create_curve_charts, describe_smoothing
-from pipeline.stages.figures.learned import LearnedResult, create_learned_charts
-from pipeline.stages.figures.run_figure import RunFigure
 
 _THEORY_POINTS = 200
 

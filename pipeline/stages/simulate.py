@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pipeline.config.run_config import RunConfig
+from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.agent import is_neural
 from pipeline.core.environment import Environment
 from pipeline.core.protocols import Floats

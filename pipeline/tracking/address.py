@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pipeline.core.errors import InputError
-from pipeline.core.secrets import PASSWORD_VARIABLE, REDACTED, redact_uri
+from pipeline.inputs.secrets.redaction import PASSWORD_VARIABLE, REDACTED, redact_uri
 
 _SECRET_URI_VARIABLE = "TESTBED_TRACKING_SECRET_URI"
 _SQLITE_PREFIX = "sqlite:///"

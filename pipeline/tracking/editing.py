@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pipeline.core.errors import InputError, format_suggestion
-from pipeline.tracking import liveness, lookup, views
-from pipeline.tracking.annotations import create_annotation_tags, get_user_tags
-from pipeline.tracking.backend import RunQuery, RunUpdate
+from pipeline.tracking import lookup
+from pipeline.tracking.backends.backend import RunQuery, RunUpdate
+from pipeline.tracking.runs import liveness
+from pipeline.tracking.runs.annotations import create_annotation_tags, get_user_tags
 from pipeline.tracking.store import Store, StoredRun
+from pipeline.tracking.ui import views
 
 _MAX_NAME_LENGTH = 250
 

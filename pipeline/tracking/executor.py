@@ -13,10 +13,10 @@ from dataclasses import replace
 from typing import IO, Any, Concatenate
 
 from pipeline.tracking.address import Address
-from pipeline.tracking.artifacts import find_local_directory
-from pipeline.tracking.connection import translate_errors
-from pipeline.tracking.encoding import count_array_bytes
+from pipeline.tracking.backends.artifacts import find_local_directory
+from pipeline.tracking.backends.connection import translate_errors
 from pipeline.tracking.record import Record, UndeliveredRecord
+from pipeline.tracking.runs.encoding import count_array_bytes
 from pipeline.tracking.store import Store, StoredRun
 
 _MAX_TRANSFER_BYTES = 32 * 2**20

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from pipeline.tracking import lookup
-from pipeline.tracking.annotations import get_user_tags
-from pipeline.tracking.backend import RunQuery
+from pipeline.tracking.backends.backend import RunQuery
+from pipeline.tracking.runs.annotations import get_user_tags
 from pipeline.tracking.store import Store, StoredRun
 
 SWEEP_KEYS = [

@@ -7,12 +7,13 @@ from typing import IO, TYPE_CHECKING, Any, Protocol
 
 from pipeline.core.errors import InputError
 from pipeline.core.metrics import MetricSchema
-from pipeline.tracking import annotations, checksums, formats
-from pipeline.tracking.backend import RunQuery
+from pipeline.tracking import formats
+from pipeline.tracking.backends.backend import RunQuery
+from pipeline.tracking.runs import annotations, checksums
 from pipeline.tracking.store import Store, StoredRun
 
 if TYPE_CHECKING:  # NumPy, PyYAML and Pydantic are imported on use: `testbed list` needs none
-    from pipeline.core.jobs import Job, Sweep
+    from pipeline.config.schema.jobs import Job, Sweep
 
 _SUMMARY = {"kind": "summary"}
 _MAX_CANDIDATES = 6
@@ -88,7 +89,7 @@ def find_summary(store: Store, run: StoredRun) -> StoredRun:
 
 def load_sweep(store: Store, run: StoredRun) -> Sweep:
     """Return the sweep that `run` belongs to, or a default one if its summary run was deleted."""
-    from pipeline.core.jobs import Sweep
+    from pipeline.config.schema.jobs import Sweep
 
     summary = _query_summary(store, run.tags["sweep"])
     return load_plan(store, summary)[0] if summary else Sweep("sweep", run.tags["command"])
@@ -197,7 +198,7 @@ def load_config(store: ArtifactReader, run: StoredRun) -> dict[str, Any]:
 
 
 def load_plan(store: Store, summary: StoredRun) -> tuple[Sweep, list[Job]]:
-    from pipeline.core.jobs import read_plan
+    from pipeline.config.schema.jobs import read_plan
 
     plan = json.loads(store.read_artifact(summary, "plan.json"))
     for job in plan["jobs"]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pipeline.tracking.encoding import write_files
+from pipeline.tracking.runs.encoding import write_files
 
 __all__ = ["Outbox", "Record", "StoredRun", "UndeliveredRecord", "get_timestamp", "write_files"]
 

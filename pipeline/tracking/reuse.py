@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from pipeline.tracking.backend import RunQuery
+from pipeline.tracking.backends.backend import RunQuery
 from pipeline.tracking.formats import FORMAT_VERSION
 from pipeline.tracking.store import Store, StoredRun
 

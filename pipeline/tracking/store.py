@@ -11,10 +11,10 @@ from functools import cached_property
 from typing import IO, Any
 
 from pipeline.core.errors import InputError, StoreError
-from pipeline.core.secrets import redact_uri
-from pipeline.tracking import artifacts, checksums, liveness, local, run_names
+from pipeline.inputs.secrets.redaction import redact_uri
 from pipeline.tracking.address import Address
-from pipeline.tracking.backend import (
+from pipeline.tracking.backends import artifacts, local
+from pipeline.tracking.backends.backend import (
     Backend,
     DeletedRunError,
     Experiment,
@@ -22,12 +22,13 @@ from pipeline.tracking.backend import (
     RunQuery,
     RunUpdate,
 )
-from pipeline.tracking.client_backend import ClientBackend
-from pipeline.tracking.connection import connect_client, open_database, translate_errors
-from pipeline.tracking.encoding import write_files
+from pipeline.tracking.backends.client_backend import ClientBackend
+from pipeline.tracking.backends.connection import connect_client, open_database, translate_errors
+from pipeline.tracking.backends.sqlite_tables import SCHEMA_REVISION, Database, SqliteBackend
 from pipeline.tracking.formats import get_format_version
 from pipeline.tracking.record import Outbox, Record, StoredRun, UndeliveredRecord, get_timestamp
-from pipeline.tracking.sqlite_tables import SCHEMA_REVISION, Database, SqliteBackend
+from pipeline.tracking.runs import checksums, liveness, run_names
+from pipeline.tracking.runs.encoding import write_files
 
 __all__ = ["Store", "StoredRun"]
 

@@ -8,8 +8,9 @@ import zipfile
 import pytest
 
 from pipeline import api
-from pipeline.tracking import archive_import, lookup
-from pipeline.tracking.backend import RunUpdate
+from pipeline.tracking import lookup
+from pipeline.tracking.archive import importing as archive_import
+from pipeline.tracking.backends.backend import RunUpdate
 from tests.archives import describe_store
 from tests.commands import add_payout_env, get_sweep_id, query_runs, run_in_process
 from tests.helpers import ROOT, Server, open_store, run_command

@@ -11,12 +11,12 @@ import pytest
 from pipeline import api
 from pipeline.analysis.notes import MixedVersions, RepeatedRuns, UnusedReferenceScores
 from pipeline.analysis.results import ComparisonOptions
-from pipeline.core.report_options import ReportOptions
-from pipeline.execution.comparison_inputs import compare_runs
+from pipeline.config.schema.report_options import ReportOptions
+from pipeline.execution.comparison.assembly import compare_runs
 from pipeline.reporting.publish import render_files
-from pipeline.reporting.verdict import describe_comparison
+from pipeline.reporting.text.verdict import describe_comparison
 from pipeline.tracking import lookup
-from pipeline.tracking.backend import RunQuery
+from pipeline.tracking.backends.backend import RunQuery
 from tests.helpers import ROOT, open_store, run_command
 
 SMALL = "replicates=20", "steps=50"
@@ -224,7 +224,7 @@ def test_only_simulation_code_separates_versions(tmp_path, monkeypatch):
     shutil.copy(ROOT / "MLproject", checkout)
     api.run(*SMALL)
     monkeypatch.setenv("PYTHONPATH", str(checkout))
-    for seed, name in enumerate(["reporting/verdict.py", "core/errors.py"], 1):
+    for seed, name in enumerate(["reporting/text/verdict.py", "core/errors.py"], 1):
         with (checkout / "pipeline" / name).open("a") as file:
             file.write("EDITED = True\n")
         run_command(f"run {' '.join(SMALL)} compile=false seed={seed}", tmp_path)

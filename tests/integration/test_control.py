@@ -6,12 +6,12 @@ import math
 import numpy as np
 import pytest
 
-from pipeline.config.run_config import RunConfig
+from pipeline.config.schema.run_config import RunConfig
+from pipeline.figures.chart import Polygons
+from pipeline.figures.charts.run.learned import LearnedResult, create_learned_charts
 from pipeline.simulation.block import Control
-from pipeline.simulation.episode_recorder import EpisodeRecorder, StepLog
+from pipeline.simulation.recording.episode_recorder import EpisodeRecorder, StepLog
 from pipeline.stages.aggregate import aggregate
-from pipeline.stages.figures.chart import Polygons
-from pipeline.stages.figures.learned import LearnedResult, create_learned_charts
 from pipeline.stages.simulate import simulate
 from tests.helpers import ROOT, compose_config, compute_digest, plan_jobs, run_simulation
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipeline.config.checks import validate_config
+from pipeline.config.validation.checks import validate_config
 from pipeline.stages.aggregate import aggregate, compute_result_digest
 from pipeline.stages.simulate import simulate
 from pipeline.tracking.formats import migrate_config

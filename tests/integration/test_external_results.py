@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from pipeline import api
-from pipeline.tracking import integrity
+from pipeline.tracking.runs import integrity
 from tests.commands import get_sweep_id, query_runs, run_in_process
 from tests.helpers import open_store
 

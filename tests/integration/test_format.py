@@ -7,11 +7,13 @@ import pytest
 
 from pipeline import api
 from pipeline.cli.dispatch import run_command_line
-from pipeline.tracking import formats, integrity, lookup, views
-from pipeline.tracking.backend import RunQuery
-from pipeline.tracking.connection import load_mlflow
-from pipeline.tracking.local import convert_uri_to_path
+from pipeline.tracking import formats, lookup
+from pipeline.tracking.backends.backend import RunQuery
+from pipeline.tracking.backends.connection import load_mlflow
+from pipeline.tracking.backends.local import convert_uri_to_path
 from pipeline.tracking.record import StoredRun
+from pipeline.tracking.runs import integrity
+from pipeline.tracking.ui import views
 from tests.commands import run_in_process
 from tests.helpers import ROOT, open_store
 

@@ -13,9 +13,9 @@ import pytest
 from pipeline import api
 from pipeline.analysis.notes import MixedVersions
 from pipeline.analysis.results import ComparisonOptions
-from pipeline.core.report_options import ReportOptions
-from pipeline.execution.comparison_inputs import compare_runs
-from pipeline.reporting.verdict import describe_comparison
+from pipeline.config.schema.report_options import ReportOptions
+from pipeline.execution.comparison.assembly import compare_runs
+from pipeline.reporting.text.verdict import describe_comparison
 from tests.commands import query_runs, replace_text, run_in_process
 from tests.helpers import ROOT, open_store, read_artifact, run_command
 

@@ -23,7 +23,7 @@ PLAN_PRESETS_SCRIPT = """
 import sys
 from unittest import mock
 from pipeline import api
-from pipeline.execution.recording import SweepRecorder
+from pipeline.execution.sweep.recording import SweepRecorder
 
 class PlanningFinished(BaseException):
     pass

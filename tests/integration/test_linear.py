@@ -7,10 +7,10 @@ import shutil
 import numpy as np
 import pytest
 
-from pipeline.config.run_config import RunConfig
+from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.errors import DivergenceError
+from pipeline.figures.charts.run.learned import LearnedResult, create_learned_charts
 from pipeline.stages.aggregate import aggregate
-from pipeline.stages.figures.learned import LearnedResult, create_learned_charts
 from pipeline.stages.simulate import simulate
 from tests.commands import run_in_process
 from tests.helpers import ROOT, compose_config, list_runs, plan_jobs, run_simulation

@@ -10,9 +10,10 @@ import requests
 from playwright.sync_api import expect
 
 from pipeline import api
-from pipeline.core.colors import get_run_color
-from pipeline.tracking import lookup, views
+from pipeline.figures.colors import get_run_color
+from pipeline.tracking import lookup
 from pipeline.tracking.record import Record
+from pipeline.tracking.ui import views
 from tests.browser import page  # noqa: F401
 from tests.commands import run_in_process
 from tests.helpers import find_free_port, finish_command, is_listening, open_store, start_command

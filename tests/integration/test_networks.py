@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 
-from pipeline.config.run_config import RunConfig
+from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.errors import DivergenceError, InputError, RunError
 from pipeline.simulation.block import EPISODES, EXTENT, FIRST_METRIC, Control
 from pipeline.simulation.streams import generate_states

@@ -6,8 +6,9 @@ import shutil
 import pytest
 
 from pipeline import api
-from pipeline.tracking import liveness, lookup
-from pipeline.tracking.backend import RunUpdate
+from pipeline.tracking import lookup
+from pipeline.tracking.backends.backend import RunUpdate
+from pipeline.tracking.runs import liveness
 from tests.commands import query_runs, run_in_process
 from tests.helpers import open_store
 

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 
-from pipeline.config.run_config import RunConfig
+from pipeline.config.schema.run_config import RunConfig
 from pipeline.stages.aggregate import aggregate
 from pipeline.stages.simulate import simulate
 from tests.helpers import ROOT, plan_jobs, run_simulation

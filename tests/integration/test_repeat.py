@@ -95,7 +95,7 @@ def test_an_input_file_comes_from_the_store(tmp_path):
     ("key", "value", "message"),
     [
         ("_target_", "stranger.Agent", "--trust"),
-        ("_target_", "pipeline.tracking.local.Path", "--trust"),
+        ("_target_", "pipeline.tracking.backends.local.Path", "--trust"),
         ("seed", "${oc.env:HOME}", "${oc.env:HOME}"),
     ],
 )

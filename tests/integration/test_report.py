@@ -11,8 +11,8 @@ from playwright.sync_api import expect
 
 from pipeline import api
 from pipeline.reporting.labels import apply_labels
-from pipeline.reporting.latex import render_latex
 from pipeline.reporting.publish import render_files
+from pipeline.reporting.tables.latex import render_latex
 from tests.browser import page  # noqa: F401
 from tests.commands import run_in_process
 from tests.comparisons import create_benchmark, create_comparison, create_epsilon_task

@@ -11,10 +11,12 @@ import pytest
 
 from pipeline import api
 from pipeline.config.input_files import hash_named_files
-from pipeline.core import input_files, secret_options, secrets
 from pipeline.core.errors import InputError
-from pipeline.execution.pending import list_pending_sweeps, record_pending_sweep
 from pipeline.execution.request import create_request
+from pipeline.execution.sweep.pending import list_pending_sweeps, record_pending_sweep
+from pipeline.inputs import input_files
+from pipeline.inputs.secrets import redaction as secrets
+from pipeline.inputs.secrets import references as secret_options
 from tests.commands import (
     get_artifact_path,
     get_sweep_id,

@@ -14,10 +14,11 @@ import requests
 import trustme
 
 from pipeline import api
-from pipeline.tracking import local, lookup
-from pipeline.tracking.artifacts import MissingArtifactError
-from pipeline.tracking.backend import RunQuery
-from pipeline.tracking.connection import load_mlflow, send_request
+from pipeline.tracking import lookup
+from pipeline.tracking.backends import local
+from pipeline.tracking.backends.artifacts import MissingArtifactError
+from pipeline.tracking.backends.backend import RunQuery
+from pipeline.tracking.backends.connection import load_mlflow, send_request
 from pipeline.tracking.record import Record
 from tests.commands import run_in_process
 from tests.helpers import (

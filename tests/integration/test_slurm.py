@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.execution import slurm_queue
+from pipeline.execution.launchers import slurm_queue
+from pipeline.execution.launchers.slurm_jobs import QUEUE_TAG
 from pipeline.execution.monitor import LineMonitor
-from pipeline.execution.slurm_jobs import QUEUE_TAG
 from tests.commands import query_runs, run_in_process
 from tests.helpers import ROOT, open_store
 from tests.slurm import ISOLATION

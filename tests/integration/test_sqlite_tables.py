@@ -8,11 +8,12 @@ from importlib.metadata import version
 import pytest
 
 from pipeline.core.errors import StoreError
-from pipeline.tracking import connection, store
-from pipeline.tracking.backend import DeletedRunError, RunQuery, RunUpdate
-from pipeline.tracking.client_backend import ClientBackend
+from pipeline.tracking import store
+from pipeline.tracking.backends import connection
+from pipeline.tracking.backends.backend import DeletedRunError, RunQuery, RunUpdate
+from pipeline.tracking.backends.client_backend import ClientBackend
+from pipeline.tracking.backends.sqlite_tables import SCHEMA_RELEASE, SqliteBackend
 from pipeline.tracking.record import Record
-from pipeline.tracking.sqlite_tables import SCHEMA_RELEASE, SqliteBackend
 from tests.fixtures.dump_mlflow_schema import dump_statements
 from tests.helpers import open_store
 

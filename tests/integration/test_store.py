@@ -11,13 +11,14 @@ from importlib.util import find_spec
 import pytest
 
 from pipeline import api
-from pipeline.tracking import integrity, lookup
-from pipeline.tracking.annotations import get_user_tags
-from pipeline.tracking.backend import RunQuery
-from pipeline.tracking.checksums import get_checksums
-from pipeline.tracking.local import convert_uri_to_path
+from pipeline.tracking import lookup
+from pipeline.tracking.backends.backend import RunQuery
+from pipeline.tracking.backends.local import convert_uri_to_path
+from pipeline.tracking.backends.sqlite_tables import SCHEMA_REVISION
 from pipeline.tracking.record import Record
-from pipeline.tracking.sqlite_tables import SCHEMA_REVISION
+from pipeline.tracking.runs import integrity
+from pipeline.tracking.runs.annotations import get_user_tags
+from pipeline.tracking.runs.checksums import get_checksums
 from tests.commands import run_in_process
 from tests.helpers import get_digests, open_store
 

@@ -7,9 +7,9 @@ import shutil
 import pytest
 from click.testing import CliRunner
 
-from pipeline.tracking import local
 from pipeline.tracking.address import format_sqlite_uri
-from pipeline.tracking.connection import load_mlflow
+from pipeline.tracking.backends import local
+from pipeline.tracking.backends.connection import load_mlflow
 from tests.commands import get_artifact_path, query_runs, run_in_process
 from tests.helpers import open_store
 

@@ -3,7 +3,8 @@
 import re
 
 from pipeline import api
-from pipeline.tracking import descriptions, lookup
+from pipeline.tracking import lookup
+from pipeline.tracking.ui import descriptions
 from tests.helpers import open_store, run_command
 
 SMALL = "replicates=30", "steps=40", "compile=false", "report.formats=svg"

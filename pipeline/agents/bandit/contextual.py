@@ -10,9 +10,9 @@ from pipeline.agents.exploration import EpsilonGreedy
 from pipeline.agents.schedules import Epsilon
 from pipeline.agents.selection import argmax
 from pipeline.core.agent import Transition
-from pipeline.core.options import NonNegative, Positive
 from pipeline.core.protocols import Floats, Random, compiled
 from pipeline.core.task import Task
+from pipeline.inputs.options import NonNegative, Positive
 
 
 def _select_width_factor(task: Task, factor: float) -> float:

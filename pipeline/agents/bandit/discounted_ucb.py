@@ -9,9 +9,9 @@ from pydantic import Field
 from pipeline.agents.bandit.index_policy import IndexPolicy
 from pipeline.agents.bandit.reward_bounds import select_bonus_weight
 from pipeline.core.agent import Transition
-from pipeline.core.options import NonNegative
 from pipeline.core.protocols import Random, compiled, shared
 from pipeline.core.task import Task
+from pipeline.inputs.options import NonNegative
 
 _MIN_COUNT = 1e-200  # keeps the count of a tried arm from underflowing
 

@@ -7,9 +7,9 @@ import numpy as np
 from pipeline.agents.bandit.index_policy import IndexPolicy
 from pipeline.agents.bandit.ucb import UpperConfidenceBound
 from pipeline.core.agent import Transition
-from pipeline.core.options import Positive
 from pipeline.core.protocols import Random, compiled
 from pipeline.core.task import Task
+from pipeline.inputs.options import Positive
 
 
 @compiled

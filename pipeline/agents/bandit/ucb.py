@@ -8,9 +8,9 @@ from pipeline.agents.bandit.index_policy import IndexPolicy
 from pipeline.agents.bandit.reward_bounds import select_bonus_weight
 from pipeline.agents.selection import argmax
 from pipeline.core.agent import Transition
-from pipeline.core.options import NonNegative
 from pipeline.core.protocols import Random, compiled, shared
 from pipeline.core.task import Task
+from pipeline.inputs.options import NonNegative
 
 
 @compiled

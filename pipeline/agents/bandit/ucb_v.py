@@ -8,9 +8,9 @@ from pipeline.agents.bandit.index_policy import IndexPolicy
 from pipeline.agents.bandit.reward_bounds import find_unbounded_rewards, get_reward_width
 from pipeline.core.agent import Transition
 from pipeline.core.environment import Environment
-from pipeline.core.options import NonNegative, Positive
 from pipeline.core.protocols import Random, compiled, shared
 from pipeline.core.task import Task
+from pipeline.inputs.options import NonNegative, Positive
 
 
 @compiled

@@ -18,9 +18,9 @@ from pipeline.agents.schedules import PositiveSchedule, create_schedule
 from pipeline.agents.td_error import create_td_error_metric
 from pipeline.core.agent import Transition
 from pipeline.core.errors import InputError
-from pipeline.core.options import Probability
 from pipeline.core.protocols import Floats
 from pipeline.core.task import Task
+from pipeline.inputs.options import Probability
 
 StepCount = Annotated[int, Field(ge=1, le=10_000)]
 

@@ -7,9 +7,9 @@ import numpy as np
 from pipeline.agents.linear.prediction import LinearPrediction
 from pipeline.agents.linear.trajectory import FeatureTrajectory
 from pipeline.core.agent import Transition
-from pipeline.core.options import Probability
 from pipeline.core.protocols import Random, compiled
 from pipeline.core.task import Task
+from pipeline.inputs.options import Probability
 
 # A trace below this share of its last increment no longer changes a float64 weight.
 _NEGLIGIBLE_DECAY = 1e-16

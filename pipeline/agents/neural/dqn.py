@@ -27,8 +27,8 @@ from pipeline.agents.neural.rollout import Rollout, count_columns, pack_rollout
 from pipeline.agents.neural.tf2xla import write_rows
 from pipeline.agents.schedules import Epsilon, PositiveSchedule
 from pipeline.core.metrics import MetricSpec
-from pipeline.core.options import Positive, Probability, refuse_option
 from pipeline.core.protocols import Array, Random
+from pipeline.inputs.options import Positive, Probability, refuse_option
 
 StepCount = Annotated[int, Field(ge=0, le=10_000_000)]
 _OPTIONAL_CURVES = "loss", "td_error"

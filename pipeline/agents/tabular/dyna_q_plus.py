@@ -8,9 +8,9 @@ import numpy as np
 from pipeline.agents.selection import largest
 from pipeline.agents.tabular.dyna_q import DynaQ
 from pipeline.core.agent import Transition
-from pipeline.core.options import NonNegative
 from pipeline.core.protocols import Floats, Random, compiled
 from pipeline.core.task import Task
+from pipeline.inputs.options import NonNegative
 
 
 @compiled

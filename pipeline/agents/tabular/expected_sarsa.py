@@ -4,9 +4,9 @@ from typing import Any
 
 from pipeline.agents.tabular.base import TabularControl
 from pipeline.core.agent import Transition
-from pipeline.core.options import refuse_option
 from pipeline.core.protocols import Random, compiled
 from pipeline.core.task import Task
+from pipeline.inputs.options import refuse_option
 
 
 @compiled

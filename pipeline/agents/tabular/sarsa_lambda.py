@@ -7,9 +7,9 @@ import numpy as np
 from pipeline.agents.schedules import StepSize
 from pipeline.agents.tabular.base import OnPolicy
 from pipeline.core.agent import Transition
-from pipeline.core.options import Probability
 from pipeline.core.protocols import Random, compiled
 from pipeline.core.task import Task
+from pipeline.inputs.options import Probability
 
 # Smaller traces are dropped, so that a step costs the recent path and not the whole table.
 MIN_TRACE = 1e-9

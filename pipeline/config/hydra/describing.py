@@ -7,12 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.config import targets
-from pipeline.config.compatibility import list_compatible_agents
-from pipeline.config.components import (
-    load_constructor,
-    load_packaged_components,
-    record_secret_options,
-)
 from pipeline.config.config_files import (
     COMPONENT_GROUPS,
     GROUPS,
@@ -25,14 +19,20 @@ from pipeline.config.hydra.overrides import is_group
 from pipeline.config.hydra.planning import Composition, Planner
 from pipeline.config.hydra.sources import initialize_hydra
 from pipeline.config.hydra.yaml_files import parse_yaml, read_text
-from pipeline.config.names import flatten_options, format_value
-from pipeline.config.run_config import UNITS
-from pipeline.config.settings import JOB_SETTINGS, SWEEP_SETTINGS
+from pipeline.config.naming.names import flatten_options, format_value
+from pipeline.config.schema.run_config import UNITS
+from pipeline.config.schema.settings import JOB_SETTINGS, SWEEP_SETTINGS
+from pipeline.config.validation.agent_matching import list_compatible_agents
+from pipeline.config.validation.components import (
+    load_constructor,
+    load_packaged_components,
+    record_secret_options,
+)
 from pipeline.core.errors import InputError
-from pipeline.core.option_messages import describe_schema, get_schema
-from pipeline.core.options import get_adapter, get_option_adapters, get_option_parameters
 from pipeline.core.package import is_builtin_definition
-from pipeline.core.secrets import redact_config
+from pipeline.inputs.option_messages import describe_schema, get_schema
+from pipeline.inputs.options import get_adapter, get_option_adapters, get_option_parameters
+from pipeline.inputs.secrets.redaction import redact_config
 
 
 def describe_config(choices: Sequence[str], directories: Sequence[str]) -> Description:

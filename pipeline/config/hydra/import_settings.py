@@ -9,17 +9,17 @@ from hydra.core.override_parser.types import Override
 from pydantic import BaseModel, ConfigDict, Field
 
 from pipeline.config import targets
-from pipeline.config.components import load_packaged_components, parse_component
 from pipeline.config.hydra.override_lines import is_budget
 from pipeline.config.hydra.overrides import apply_overrides, is_group
 from pipeline.config.hydra.planning import Planner
-from pipeline.config.run_config import UNITS, Component
-from pipeline.config.settings import JOB_SETTINGS, SWEEP_SETTINGS
+from pipeline.config.schema.report_options import Names, ReportOptions
+from pipeline.config.schema.run_config import UNITS, Component
+from pipeline.config.schema.settings import JOB_SETTINGS, SWEEP_SETTINGS
+from pipeline.config.validation.components import load_packaged_components, parse_component
 from pipeline.core.budget import Unit
-from pipeline.core.csv_tables import normalize_header
 from pipeline.core.errors import InputError
-from pipeline.core.options import parse_value
-from pipeline.core.report_options import Names, ReportOptions
+from pipeline.inputs.csv.tables import normalize_header
+from pipeline.inputs.options import parse_value
 
 _SETTING_KEYS = *UNITS, "label", "window", "objective", "report", "tracking"
 _LOG_KEYS = "columns", "num_envs"

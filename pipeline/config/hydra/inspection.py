@@ -14,9 +14,9 @@ from pipeline.config.hydra.overrides import format_overrides, is_group
 from pipeline.config.hydra.planning import Planner
 from pipeline.config.hydra.sources import initialize_hydra, prepend_user_directories
 from pipeline.config.hydra.variables import substitute_variables
-from pipeline.config.run_config import UNITS
+from pipeline.config.schema.run_config import UNITS
 from pipeline.core.errors import InputError
-from pipeline.core.secrets import REDACTED, redact_config
+from pipeline.inputs.secrets.redaction import REDACTED, redact_config
 
 
 def inspect_config(words: Sequence[str], config_dirs: Sequence[str], config_name: str) -> str:

@@ -19,8 +19,8 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from pipeline.config.hydra import submitit_jobs
 from pipeline.config.hydra.hydra_settings import has_remote_launcher
 from pipeline.config.hydra.private import create_callbacks
-from pipeline.core.jobs import Job
-from pipeline.core.secret_options import export_secrets
+from pipeline.config.schema.jobs import Job
+from pipeline.inputs.secrets.references import export_secrets
 
 _ENV_SET_VARIABLE = "TESTBED_JOB_ENV_SET"
 

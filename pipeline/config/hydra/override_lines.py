@@ -7,15 +7,15 @@ from typing import Any
 from hydra.core.override_parser.types import Override
 
 from pipeline.config import targets
-from pipeline.config.components import load_constructor
 from pipeline.config.config_files import COMPONENT_GROUPS
 from pipeline.config.hydra.overrides import (
     get_unique_key,
 )
-from pipeline.config.run_config import UNITS
-from pipeline.config.settings import SWEEP_SETTINGS
+from pipeline.config.schema.run_config import UNITS
+from pipeline.config.schema.settings import SWEEP_SETTINGS
+from pipeline.config.validation.components import load_constructor
 from pipeline.core.errors import InputError
-from pipeline.core.options import get_option_adapters
+from pipeline.inputs.options import get_option_adapters
 
 
 def has_option(base: dict[str, Any], key: str) -> bool:

@@ -16,11 +16,11 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from pipeline.config.config_files import GROUPS
 from pipeline.config.hydra.private import replace_value
 from pipeline.config.hydra.variables import resolve_config
-from pipeline.config.settings import is_text_key
+from pipeline.config.schema.report_options import ReportOptions
+from pipeline.config.schema.settings import is_text_key
 from pipeline.config.spacing import check_spacing
 from pipeline.core.errors import InputError, format_install_hint, format_suggestion
-from pipeline.core.options import parse_value
-from pipeline.core.report_options import ReportOptions
+from pipeline.inputs.options import parse_value
 
 MAX_JOB_COUNT = 100_000
 _EXTRAS = {"ray": "ray", "submitit": "slurm", "optuna": "optuna"}

@@ -14,10 +14,6 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, OmegaConf
 
-from pipeline.config.candidates import Candidate as Candidate
-from pipeline.config.candidates import CandidateBuilder, check_sweep
-from pipeline.config.candidates import create_jobs as create_jobs
-from pipeline.config.components import record_secret_options, redact_errors
 from pipeline.config.config_files import COMPONENT_GROUPS
 from pipeline.config.hydra.hydra_settings import (
     get_output_directory,
@@ -40,15 +36,19 @@ from pipeline.config.hydra.overrides import (
     is_group,
 )
 from pipeline.config.hydra.variables import substitute_variables
-from pipeline.config.memory import check_memory
-from pipeline.config.run_config import UNITS
-from pipeline.config.settings import SWEEP_SETTINGS
+from pipeline.config.schema.run_config import UNITS
+from pipeline.config.schema.settings import SWEEP_SETTINGS
 from pipeline.config.spacing import check_spacing
+from pipeline.config.validation.candidates import Candidate as Candidate
+from pipeline.config.validation.candidates import CandidateBuilder, check_sweep
+from pipeline.config.validation.candidates import create_jobs as create_jobs
+from pipeline.config.validation.components import record_secret_options, redact_errors
+from pipeline.config.validation.memory import check_memory
 from pipeline.core.errors import InputError
-from pipeline.core.options import parse_value
-from pipeline.core.secret_options import format_variable, has_references
-from pipeline.core.secrets import redact_arguments, redact_config, redact_override
-from pipeline.core.words import split_words
+from pipeline.inputs.options import parse_value
+from pipeline.inputs.secrets.redaction import redact_arguments, redact_config, redact_override
+from pipeline.inputs.secrets.references import format_variable, has_references
+from pipeline.inputs.words import split_words
 
 _redact_override = lru_cache(maxsize=1024)(redact_override)
 

@@ -15,7 +15,7 @@ from hydra.core.override_parser.types import Override, ValueType
 from hydra.utils import execution_whitelist
 from omegaconf import DictConfig, OmegaConf
 
-from pipeline.config.names import flatten_config
+from pipeline.config.naming.names import flatten_config
 
 
 class FileSource(BaseFileSource):

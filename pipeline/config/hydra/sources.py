@@ -20,9 +20,9 @@ from pipeline.config import targets
 from pipeline.config.config_files import GROUPS
 from pipeline.config.hydra.private import FileSource
 from pipeline.config.hydra.yaml_files import parse_yaml, read_text
-from pipeline.config.run_config import UNITS
+from pipeline.config.schema.run_config import UNITS
 from pipeline.core.errors import InputError
-from pipeline.core.secrets import redact_config
+from pipeline.inputs.secrets.redaction import redact_config
 
 
 class ConfigFileSource(FileSource):

@@ -21,9 +21,9 @@ from hydra.core.singleton import Singleton
 from hydra.core.utils import JobReturn, env_override
 from omegaconf import DictConfig
 
+from pipeline.config.schema.jobs import Job
 from pipeline.config.targets import describe_exception
 from pipeline.core.errors import InputError, RunError
-from pipeline.core.jobs import Job
 
 if TYPE_CHECKING:
     import submitit

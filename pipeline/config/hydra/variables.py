@@ -11,11 +11,11 @@ from omegaconf.errors import OmegaConfBaseException
 from omegaconf.resolvers import oc
 
 from pipeline.config.config_files import COMPONENT_GROUPS
-from pipeline.config.settings import is_text_key
+from pipeline.config.schema.settings import is_text_key
 from pipeline.config.targets import is_builtin
 from pipeline.core.errors import InputError
-from pipeline.core.secret_options import bind_variables, format_variable, reveal_values
-from pipeline.core.secrets import record_option_value
+from pipeline.inputs.secrets.redaction import record_option_value
+from pipeline.inputs.secrets.references import bind_variables, format_variable, reveal_values
 
 _PLACEHOLDER = re.compile(r"TESTBEDVARIABLE([0-9a-f]+)END")  # plain text to any grammar
 _NUMBER = re.compile(r"[-+\d._e]+")

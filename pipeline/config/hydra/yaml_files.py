@@ -10,7 +10,7 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from pipeline.config.settings import is_text_key
+from pipeline.config.schema.settings import is_text_key
 from pipeline.core.errors import InputError
 
 

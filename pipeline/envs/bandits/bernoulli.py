@@ -4,7 +4,6 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from pipeline.core.options import Probability
 from pipeline.core.protocols import Random, compiled
 from pipeline.envs.bandits.base import ArmCount
 from pipeline.envs.bandits.context_free import (
@@ -13,6 +12,7 @@ from pipeline.envs.bandits.context_free import (
     complete_arm_count,
 )
 from pipeline.envs.bandits.theory import ReferenceCurves, create_lai_robbins_curves
+from pipeline.inputs.options import Probability
 
 Probabilities = Annotated[list[Probability], Field(min_length=1, max_length=100_000)]
 

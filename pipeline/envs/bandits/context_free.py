@@ -5,9 +5,9 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from pipeline.core.options import refuse_option
 from pipeline.core.protocols import Floats, Integers, Random, compiled, shared
 from pipeline.envs.bandits.base import CachedBestBandit
+from pipeline.inputs.options import refuse_option
 
 ChangeInterval = Annotated[int, Field(ge=1, le=2**62)]
 

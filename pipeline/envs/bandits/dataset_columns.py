@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from pipeline.core.csv_numbers import is_missing, split_number
-from pipeline.core.csv_tables import Column, CsvTable
 from pipeline.core.errors import InputError
 from pipeline.core.protocols import Floats, Integers
+from pipeline.inputs.csv.numbers import is_missing, split_number
+from pipeline.inputs.csv.tables import Column, CsvTable
 
 MISSING_CODE = -1
 MAX_FEW_VALUES = 12  # more suggests measurements, dates or free text

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.core.csv_tables import CsvTable, normalize_header
 from pipeline.core.errors import InputError
 from pipeline.core.protocols import Booleans, Floats, Integers, shared
 from pipeline.envs.bandits.dataset_columns import (
@@ -20,6 +19,7 @@ from pipeline.envs.bandits.dataset_columns import (
     parse_numeric_column,
 )
 from pipeline.envs.bandits.dataset_table import format_count, read_labelled_table, require_column
+from pipeline.inputs.csv.tables import CsvTable, normalize_header
 
 MAX_CONTEXT_VALUES, MAX_FEATURES, MAX_CATEGORIES = 50_000_000, 1000, 50
 _POSSIBLE_IDS = "used as numbers, although they may be ids"

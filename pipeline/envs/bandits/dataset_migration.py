@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from pipeline.core.input_files import create_file_reference, require_snapshot
 from pipeline.envs.bandits.dataset import DatasetBandit
 from pipeline.envs.bandits.dataset_encoding import load_dataset
 from pipeline.envs.bandits.dataset_table import AmbiguousHeaderError
+from pipeline.inputs.input_files import create_file_reference, require_snapshot
 
 
 def migrate_dataset_config(config: dict[str, Any]) -> None:

@@ -6,11 +6,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.core.csv_numbers import is_missing, is_number
-from pipeline.core.csv_reading import read_csv_table
-from pipeline.core.csv_tables import CsvTable, normalize_header
 from pipeline.core.errors import InputError, format_suggestion
 from pipeline.envs.bandits.dataset_columns import Categories, parse_categories
+from pipeline.inputs.csv.numbers import is_missing, is_number
+from pipeline.inputs.csv.reading import read_csv_table
+from pipeline.inputs.csv.tables import CsvTable, normalize_header
 
 MAX_FILE_BYTES, MAX_LABELS = 50_000_000, 200
 _DEFAULT_LABEL = "label"

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from pipeline.core.environment import RewardScale
-from pipeline.core.options import NonNegative
 from pipeline.core.protocols import Random, compiled
 from pipeline.envs.bandits.base import ArmCount
 from pipeline.envs.bandits.context_free import (
@@ -19,6 +18,7 @@ from pipeline.envs.bandits.theory import (
     compute_expected_maximum,
     create_lai_robbins_curves,
 )
+from pipeline.inputs.options import NonNegative
 
 Means = Annotated[list[float], Field(min_length=1, max_length=100_000)]
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from pipeline.core.dynamics import ArrayNamespace, Component, State
 from pipeline.core.environment import Environment
-from pipeline.core.options import TimeLimit
 from pipeline.core.protocols import shared
 from pipeline.envs.options import EpisodeCount
+from pipeline.inputs.options import TimeLimit
 
 
 class ClassicControl(Environment):

@@ -11,7 +11,7 @@ from gymnasium.envs.registration import EnvSpec, get_env_id, load_env_creator
 from gymnasium.wrappers import TimeLimit
 
 from pipeline.core.errors import InputError, format_suggestion
-from pipeline.core.options import parse_value, refuse_option
+from pipeline.inputs.options import parse_value, refuse_option
 
 type GymnasiumEnv = gymnasium.Env[Any, Any]
 

@@ -16,10 +16,10 @@ from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
 from pipeline.core.capabilities import GridLayout, TransitionModel
 from pipeline.core.errors import InputError
-from pipeline.core.options import Probability, parse_value
 from pipeline.core.protocols import shared
 from pipeline.envs.gym import factory
 from pipeline.envs.gym.factory import GymnasiumEnv
+from pipeline.inputs.options import Probability, parse_value
 
 # Their `reset` samples `initial_state_distrib`, and their `step` samples `P`.
 _TABLE_CLASSES = FrozenLakeEnv, CliffWalkingEnv, TaxiEnv

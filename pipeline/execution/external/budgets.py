@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.config.hydra.import_settings import ImportSettings
-from pipeline.config.settings import JOB_SETTINGS
+from pipeline.config.schema.settings import JOB_SETTINGS
 from pipeline.core.budget import Budget, Unit
 from pipeline.core.errors import InputError
-from pipeline.core.options import parse_value
 from pipeline.core.protocols import Integers
 from pipeline.execution.external.logs import Log
-from pipeline.simulation.curve_rows import spans_last_part
+from pipeline.inputs.options import parse_value
+from pipeline.simulation.recording.curve_rows import spans_last_part
 
 _MAX_ASSUMED_ENV_COUNT = 64
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from pipeline.config.hydra.import_settings import ColumnNames
 from pipeline.core.budget import Unit
-from pipeline.core.csv_tables import CsvTable, normalize_header
 from pipeline.core.errors import InputError, format_suggestion
+from pipeline.inputs.csv.tables import CsvTable, normalize_header
 
 USUAL_NAMES = {
     "step": ("step", "steps", "timestep", "timesteps"),

@@ -12,7 +12,7 @@ from pipeline.core.metrics import Direction, MetricSchema, create_schema, declar
 from pipeline.core.protocols import Floats, Integers
 from pipeline.execution.external.logs import Log
 from pipeline.simulation.backends.numba.compiler import compile_function
-from pipeline.simulation.curve_rows import fill_episode_rows, spans_last_part
+from pipeline.simulation.recording.curve_rows import fill_episode_rows, spans_last_part
 from pipeline.stages.aggregate.part_means import compute_part_means
 
 

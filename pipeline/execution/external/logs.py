@@ -12,11 +12,11 @@ import numpy as np
 
 from pipeline.config.hydra.import_settings import ColumnNames
 from pipeline.core.budget import Unit
-from pipeline.core.csv_reading import read_csv_table
-from pipeline.core.csv_tables import CsvTable, normalize_header
 from pipeline.core.errors import InputError
 from pipeline.core.protocols import Floats, Integers
 from pipeline.execution.external.columns import USUAL_NAMES, Columns, select_columns
+from pipeline.inputs.csv.reading import read_csv_table
+from pipeline.inputs.csv.tables import CsvTable, normalize_header
 
 EVALUATION_WORD = re.compile(r"(?<![a-z])(eval(uation)?s?|test(ing)?|validation)(?![a-z])", re.I)
 _SUCCESS_VALUES = {"true": 1.0, "1": 1.0, "1.0": 1.0, "false": 0.0, "0": 0.0, "0.0": 0.0}

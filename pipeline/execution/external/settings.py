@@ -8,22 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.config import targets
-from pipeline.config.checks import select_window
-from pipeline.config.components import attribute_errors
 from pipeline.config.hydra.import_settings import (
     ImportSettings,
     read_import_settings,
     read_log_settings,
 )
 from pipeline.config.hydra.planning import Planner
-from pipeline.config.settings import JOB_SETTINGS
+from pipeline.config.schema.settings import JOB_SETTINGS
+from pipeline.config.validation.checks import select_window
+from pipeline.config.validation.components import attribute_errors
 from pipeline.core.budget import Budget
 from pipeline.core.errors import InputError, format_suggestion
-from pipeline.core.options import call_constructor, parse_value
 from pipeline.execution.external import curves
 from pipeline.execution.external.budgets import describe_fit, fit_logs, renumber_rows, select_budget
 from pipeline.execution.external.logs import Log, read_logs
 from pipeline.execution.external.replicates import group_environments, group_replicates
+from pipeline.inputs.options import call_constructor, parse_value
 from pipeline.stages.aggregate import Aggregate
 from pipeline.stages.aggregate.external import aggregate_curves
 

@@ -9,23 +9,23 @@ from pathlib import Path
 
 from pipeline.config.hydra.planning import Planner
 from pipeline.config.hydra.sources import initialize_hydra
-from pipeline.core.jobs import Job, Sweep
-from pipeline.core.secrets import redact_command
+from pipeline.config.schema.jobs import Job, Sweep
 from pipeline.execution.context import create_context
 from pipeline.execution.external.settings import ImportedSetting, read_settings
 from pipeline.execution.monitor import ProgressMonitor
 from pipeline.execution.request import Request
-from pipeline.execution.sweep import SweepOutcome, conclude_sweep, create_recorder
+from pipeline.execution.sweep.steps import SweepOutcome, conclude_sweep, create_recorder
+from pipeline.figures.charts.run.curves import create_curve_charts
+from pipeline.figures.run_figure import RunFigure
+from pipeline.inputs.secrets.redaction import redact_command
 from pipeline.stages.aggregate import compute_result_digest
-from pipeline.stages.figures.curves import create_curve_charts
-from pipeline.stages.figures.run_figure import RunFigure
 from pipeline.stages.moving_average import moving_average
 from pipeline.stages.plot import format_title
-from pipeline.tracking import contents
 from pipeline.tracking.address import Address
-from pipeline.tracking.backend import RunQuery
+from pipeline.tracking.backends.backend import RunQuery
 from pipeline.tracking.executor import StoreExecutor
 from pipeline.tracking.record import Record
+from pipeline.tracking.runs import contents
 from pipeline.tracking.store import Store
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.simulation.block import REPLICATE, Batch, Control
 from pipeline.simulation.contract import name_faulty_method
-from pipeline.simulation.evaluation import CopyEvaluator, NoEvaluator
+from pipeline.simulation.evaluation.sampled import CopyEvaluator, NoEvaluator
 from pipeline.simulation.plan import SimulationPlan, get_exported_arrays
 from pipeline.simulation.replicate import Milestones, create_parts, train_replicate
 from pipeline.simulation.streams import States, create_streams

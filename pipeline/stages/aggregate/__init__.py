@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.analysis.curves import Curve
 from pipeline.config.targets import describe_exception
-from pipeline.core.curves import Curve
 from pipeline.core.metrics import MetricSchema
 from pipeline.core.protocols import Array, Floats, Integers
 from pipeline.simulation.block import FIRST_METRIC
-from pipeline.simulation.exact import ExpectedModel
+from pipeline.simulation.evaluation.exact import ExpectedModel
 from pipeline.stages.aggregate.divergence import check_finite, create_divergence_error
 from pipeline.stages.aggregate.moments import Moments, combine_groups
 from pipeline.stages.aggregate.references import compute_reference_curves, compute_reference_values

@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.core.protocols import Floats
 from pipeline.simulation.block import Block
-from pipeline.simulation.metrics import BEST_ARM_PROBABILITY
+from pipeline.simulation.recording.metrics import BEST_ARM_PROBABILITY
 
 
 def summarize_arms(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.config.run_config import RunConfig
+from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.errors import DivergenceError
 from pipeline.core.protocols import Array
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from pipeline.core.curves import Curve
+from pipeline.analysis.curves import Curve
 from pipeline.core.protocols import Floats
 from pipeline.simulation.backends.numba.compiler import compile_function
 

@@ -3,11 +3,15 @@
 import json
 from typing import Any
 
-from pipeline.config.run_config import RunConfig
+from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.environment import Environment
 from pipeline.core.protocols import Array, is_plugin
-from pipeline.simulation.exact import ExpectedModel, compute_optimum, compute_random_value
-from pipeline.simulation.random_policy import estimate_random_value
+from pipeline.simulation.evaluation.exact import (
+    ExpectedModel,
+    compute_optimum,
+    compute_random_value,
+)
+from pipeline.simulation.evaluation.random_policy import estimate_random_value
 
 _random_values: dict[str, float | None] = {}
 

@@ -8,14 +8,14 @@ import numpy as np
 from pipeline.core.metrics import PART_COUNT, MetricSpec, declare_scalars
 from pipeline.core.protocols import Array, Floats
 from pipeline.simulation.block import EXTENT, LENGTH, Batch, Block
-from pipeline.simulation.exact import (
+from pipeline.simulation.evaluation.exact import (
     ExpectedModel,
     compute_greedy_policies,
     compute_policy_values,
     replace_masked_values,
 )
-from pipeline.simulation.metrics import TOTAL_REWARD
 from pipeline.simulation.plan import SimulationPlan
+from pipeline.simulation.recording.metrics import TOTAL_REWARD
 from pipeline.stages.aggregate.arms import summarize_arms
 from pipeline.stages.aggregate.part_means import compute_part_means
 

@@ -9,7 +9,7 @@ from pipeline.agents.schedules import (
     is_step_schedule,
     resolve_schedule_unit,
 )
-from pipeline.config.run_config import RunConfig
+from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.task import create_task
 from pipeline.simulation.block import EPISODES, TIMEOUTS
 from pipeline.simulation.plan import SimulationPlan

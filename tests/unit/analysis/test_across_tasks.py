@@ -9,7 +9,7 @@ from pipeline.analysis import across_tasks, task_statistics
 from pipeline.analysis.bootstrap import Bootstrap
 from pipeline.analysis.results import DivergedSetting
 from pipeline.analysis.task_results import TaskAggregate
-from pipeline.reporting.task_verdict import describe_aggregate
+from pipeline.reporting.text.task_verdict import describe_aggregate
 from tests.panels import create_observations, create_panel, create_test_schema
 
 RLIABLE = json.loads((Path(__file__).parents[2] / "fixtures/rliable.json").read_bytes())

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from pipeline.analysis.importance import estimate_importances
-from pipeline.core.search_data import SearchRange
-from pipeline.reporting.tuning import TUNING_COLUMNS, generate_tuning_rows
+from pipeline.config.schema.search_data import SearchRange
+from pipeline.reporting.text.tuning import TUNING_COLUMNS, generate_tuning_rows
 from tests.searches import run_study
 
 UNIT = SearchRange(0.0, 1.0)

@@ -6,7 +6,7 @@ PLUGINS = """
 from typing import Literal
 import numpy as np
 from pipeline.plugin import Environment, Probability, outcome
-from pipeline.core.options import InputFile
+from pipeline.inputs.options import InputFile
 
 class Column(Environment):
     '''Climb to the top.'''

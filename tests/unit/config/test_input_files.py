@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.config import names
-from pipeline.config.checks import validate_config
 from pipeline.config.input_files import collect_input_files, restore_input_files
-from pipeline.core import input_files
+from pipeline.config.naming import names
+from pipeline.config.validation.checks import validate_config
 from pipeline.core.errors import InputError
+from pipeline.inputs import input_files
 from tests.helpers import compose_config, plan_jobs
 
 pytestmark = pytest.mark.usefixtures("plugins")

@@ -15,8 +15,8 @@ from pipeline.config.hydra.overrides import (
 )
 from pipeline.config.hydra.planning import Planner
 from pipeline.config.hydra.sources import initialize_hydra
+from pipeline.config.schema.report_options import ReportOptions
 from pipeline.core.errors import InputError
-from pipeline.core.report_options import ReportOptions
 from tests.helpers import plan_jobs
 
 GRAMMAR = Grammar(None)

@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.config.components import load_packaged_components
 from pipeline.config.hydra.planning import Planner
 from pipeline.config.hydra.sources import initialize_hydra
 from pipeline.config.moved_targets import MOVED_TARGETS
 from pipeline.config.targets import load_target
+from pipeline.config.validation.components import load_packaged_components
 from pipeline.core.errors import InputError
-from pipeline.core.options import get_option_adapters, get_option_parameters
+from pipeline.inputs.options import get_option_adapters, get_option_parameters
 from tests.helpers import ROOT, compose_config, plan_jobs
 
 REFUSED = {

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.core.csv_reading import read_csv_table
 from pipeline.core.errors import InputError
+from pipeline.inputs.csv.reading import read_csv_table
 
 
 def read_columns(directory, content, expected_columns=()):

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.core import digests
-from pipeline.core.object_hashing import ObjectHasher
+from pipeline.inputs.code import digests
+from pipeline.inputs.code.object_hashing import ObjectHasher
 
 LEAVES = st.none() | st.integers(max_value=0) | st.floats(max_value=1e9) | st.text("ab", max_size=3)
 VALUES = st.recursive(LEAVES, lambda inner: st.lists(inner) | st.dictionaries(st.text("ab"), inner))

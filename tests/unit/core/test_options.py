@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pydantic import AfterValidator, Field
 
 from pipeline.core.errors import InputError
-from pipeline.core.options import Probability, call_constructor, parse_options, parse_value
+from pipeline.inputs.options import Probability, call_constructor, parse_options, parse_value
 
 if TYPE_CHECKING:
     from decimal import Decimal

@@ -2,8 +2,8 @@ import pytest
 import yaml
 from pydantic import ValidationError
 
-from pipeline.core.colors import get_run_color
-from pipeline.core.report_options import ReportOptions
+from pipeline.config.schema.report_options import ReportOptions
+from pipeline.figures.colors import get_run_color
 from tests.helpers import ROOT
 
 

@@ -5,8 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.core import secrets
-from pipeline.core.secrets import redact_arguments, redact_config, redact_secrets, redact_uri
+from pipeline.inputs.secrets import redaction as secrets
+from pipeline.inputs.secrets.redaction import (
+    redact_arguments,
+    redact_config,
+    redact_secrets,
+    redact_uri,
+)
 
 SECRET = "Zq7xW2kP9v"
 URIS = [

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.core.words import split_words
+from pipeline.inputs.words import split_words
 from tests.helpers import plan_jobs
 
 

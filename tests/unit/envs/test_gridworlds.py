@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from pipeline.config.run_config import RunConfig
+from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.capabilities import count_steps_to_goal
 from pipeline.core.errors import InputError
 from pipeline.core.metric_recorder import pop_episode_value

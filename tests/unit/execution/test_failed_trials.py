@@ -4,8 +4,8 @@ import math
 
 import pytest
 
-from pipeline.core.search_data import SearchPlan, SearchRange, StudyPlan
-from pipeline.execution.studies import Study
+from pipeline.config.schema.search_data import SearchPlan, SearchRange, StudyPlan
+from pipeline.execution.tuning.studies import Study
 from tests.searches import run_study
 
 RANGES = {"rate": SearchRange(0.01, 10.0, log=True), "other": SearchRange(0.0, 1.0)}

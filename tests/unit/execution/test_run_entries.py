@@ -8,10 +8,10 @@ import yaml
 
 from pipeline.config.config_files import find_group_files
 from pipeline.config.targets import load_target
-from pipeline.execution.run_entries import RunEntry, list_changes
-from pipeline.execution.step_rule import classify_runs
+from pipeline.execution.comparison.run_entries import RunEntry, list_changes
+from pipeline.execution.comparison.step_rule import classify_runs
 from pipeline.plugin import Bandit, ContextualBandit
-from pipeline.tracking.identity import RunIdentity
+from pipeline.tracking.runs.identity import RunIdentity
 
 
 def create_entry(format_version, digit, ignore_columns):

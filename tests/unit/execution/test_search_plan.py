@@ -6,16 +6,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.config.checks import ConfigValidator
 from pipeline.config.hydra.planning import Planner
-from pipeline.config.hydra.search_space import plan_search
+from pipeline.config.hydra.search.space import plan_search
+from pipeline.config.hydra.search.sweeper_settings import read_search_settings
 from pipeline.config.hydra.sources import initialize_hydra
-from pipeline.config.hydra.sweeper_settings import read_search_settings
+from pipeline.config.schema.search_data import SearchPlan, SearchRange, StudyPlan
 from pipeline.config.search_trials import create_trial_config
+from pipeline.config.validation.checks import ConfigValidator
 from pipeline.core.errors import InputError
-from pipeline.core.search_data import SearchPlan, SearchRange, StudyPlan
-from pipeline.execution.studies import Study, check_stored_sampler
-from pipeline.execution.winner_selection import can_extend_range, find_edge
+from pipeline.execution.tuning.studies import Study, check_stored_sampler
+from pipeline.execution.tuning.winner_selection import can_extend_range, find_edge
 
 OPTUNA, EPSILON = "hydra/sweeper=optuna", "agent.epsilon=interval(0,1)"
 

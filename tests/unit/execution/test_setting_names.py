@@ -1,4 +1,4 @@
-from pipeline.execution.setting_names import name_files
+from pipeline.execution.comparison.setting_names import name_files
 
 
 def test_a_file_has_a_digest_in_its_name_only_if_its_path_is_ambiguous():

@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pipeline.core.colors import get_run_color
-from pipeline.core.curves import Band
+from pipeline.analysis.curves import Band
 from pipeline.core.errors import InputError
-from pipeline.reporting.charts.catalog import build_figure_specs
+from pipeline.figures.chart import EdgeMarkers, Heatmap, Line, ReferenceLine, Text
+from pipeline.figures.charts.comparison.catalog import build_figure_specs
+from pipeline.figures.colors import get_run_color
+from pipeline.figures.styles import MUTED
 from pipeline.reporting.labels import apply_labels
-from pipeline.reporting.notes import describe_notes
 from pipeline.reporting.option_checks import check_report_options
-from pipeline.reporting.verdict import describe_comparison
-from pipeline.stages.figures.chart import EdgeMarkers, Heatmap, Line, ReferenceLine, Text
-from pipeline.stages.figures.styles import MUTED
+from pipeline.reporting.text.notes import describe_notes
+from pipeline.reporting.text.verdict import describe_comparison
 from tests.comparisons import (
     create_benchmark,
     create_comparison,

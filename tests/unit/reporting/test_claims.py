@@ -10,14 +10,18 @@ from hypothesis import strategies as st
 from pipeline.analysis.across_tasks import aggregate_tasks
 from pipeline.analysis.notes import ExcludedRun
 from pipeline.analysis.results import DivergedSetting, ReferenceRank, Tuned
+from pipeline.config.schema.search_data import SearchRange, StudyResult, TrialResult, TuningResult
 from pipeline.core.metrics import BANDIT_CURVES, create_schema, declare_episode_curves
-from pipeline.core.search_data import SearchRange, StudyResult, TrialResult, TuningResult
-from pipeline.reporting.charts.curves import build_overlay
-from pipeline.reporting.charts.tasks import build_aggregate, build_profile
-from pipeline.reporting.latex import render_latex
-from pipeline.reporting.methods import describe_methods
-from pipeline.reporting.report import render_report
-from pipeline.reporting.verdict import describe_comparison, describe_missing_scores, describe_panel
+from pipeline.figures.charts.comparison.curves import build_overlay
+from pipeline.figures.charts.comparison.tasks import build_aggregate, build_profile
+from pipeline.reporting.html.report import render_report
+from pipeline.reporting.tables.latex import render_latex
+from pipeline.reporting.text.methods import describe_methods
+from pipeline.reporting.text.verdict import (
+    describe_comparison,
+    describe_missing_scores,
+    describe_panel,
+)
 from pipeline.stages.plot import format_title
 from tests.comparisons import create_comparison, create_task
 from tests.panels import create_observations, create_panel

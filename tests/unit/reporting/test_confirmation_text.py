@@ -1,5 +1,5 @@
 from pipeline.analysis.results import Confirmation, Estimate
-from pipeline.reporting.notes import describe_confirmation
+from pipeline.reporting.text.notes import describe_confirmation
 
 
 def test_a_reversed_confirmation_gives_the_scores_in_the_order_of_its_names():

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pipeline.reporting import report
-from pipeline.reporting.figures import create_figures
+from pipeline.figures.render.figures import create_figures
+from pipeline.reporting.html import report
+from pipeline.reporting.html.report import render_notebook_html
 from pipeline.reporting.labels import apply_labels
-from pipeline.reporting.latex import escape_latex, render_latex
-from pipeline.reporting.methods import describe_methods
 from pipeline.reporting.publish import render_files
-from pipeline.reporting.report import render_notebook_html
-from pipeline.reporting.tuning import describe_tuning
+from pipeline.reporting.tables.latex import escape_latex, render_latex
+from pipeline.reporting.text.methods import describe_methods
+from pipeline.reporting.text.tuning import describe_tuning
 from tests.comparisons import (
     create_benchmark,
     create_comparison,

@@ -1,7 +1,7 @@
 from dataclasses import replace
 
-from pipeline.core.search_data import SearchRange
-from pipeline.reporting.charts.tuning import build_tuning
+from pipeline.config.schema.search_data import SearchRange
+from pipeline.figures.charts.comparison.tuning import build_tuning
 from tests.comparisons import create_benchmark
 
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from pipeline.reporting.charts.catalog import build_figure_specs
+from pipeline.figures.chart import Line
+from pipeline.figures.charts.comparison.catalog import build_figure_specs
 from pipeline.reporting.labels import apply_labels
-from pipeline.stages.figures.chart import Line
 from tests.comparisons import create_comparison, create_task
 
 

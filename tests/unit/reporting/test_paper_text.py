@@ -7,10 +7,10 @@ import pytest
 
 from pipeline.analysis import notes
 from pipeline.analysis.results import Estimate
-from pipeline.reporting.formatting import format_estimate, format_experiments, format_names
-from pipeline.reporting.latex import render_latex
-from pipeline.reporting.methods import describe_methods
-from pipeline.reporting.verdict import describe_comparison
+from pipeline.figures.formatting import format_estimate, format_experiments, format_names
+from pipeline.reporting.tables.latex import render_latex
+from pipeline.reporting.text.methods import describe_methods
+from pipeline.reporting.text.verdict import describe_comparison
 from tests.comparisons import create_benchmark, create_comparison
 from tests.unit.reporting.test_claims import (
     HIGH,

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from pipeline.reporting.formatting import format_number
-from pipeline.reporting.tables import encode_csv
-from pipeline.reporting.verdict import describe_panel
+from pipeline.figures.formatting import format_number
+from pipeline.reporting.tables.rows import encode_csv
+from pipeline.reporting.text.verdict import describe_panel
 from tests.panels import create_observations, create_panel, create_test_schema
 
 

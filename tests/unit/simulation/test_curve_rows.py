@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from pipeline.core.metric_recorder import Metric
 from pipeline.simulation.block import EXTENT, FIRST_METRIC
-from pipeline.simulation.curve_rows import (
+from pipeline.simulation.recording.curve_rows import (
     encode_metrics,
     fill_episode_rows,
     write_episode,

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline.simulation.exact import (
+from pipeline.simulation.evaluation.exact import (
     ExpectedModel,
     compute_greedy_policies,
     compute_optimum,

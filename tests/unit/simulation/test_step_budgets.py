@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pipeline.core.budget import Budget
 from pipeline.plugin import Metric
 from pipeline.simulation.block import VALID_ROWS, Control
-from pipeline.simulation.episode_recorder import EpisodeRecorder, StepLog
+from pipeline.simulation.recording.episode_recorder import EpisodeRecorder, StepLog
 from pipeline.stages.aggregate.scalars import compute_curve_scalars
 from tests.step_budget_rule import compute_expected_curve, compute_expected_scores
 from tests.unit.simulation.test_loop import Idle, Scripted, run_plan

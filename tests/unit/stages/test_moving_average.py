@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.core.curves import pool_curves
+from pipeline.analysis.curves import pool_curves
 from pipeline.core.metrics import BANDIT_CURVES, create_schema
 from pipeline.stages.moving_average import compute_moving_average, moving_average
 from tests.panels import create_curve

@@ -8,19 +8,19 @@ from hypothesis import strategies as st
 from matplotlib.font_manager import findSystemFonts
 from PIL import Image
 
+from pipeline.analysis.curves import Band
 from pipeline.core.capabilities import GridLayout
-from pipeline.core.curves import Band
 from pipeline.core.metrics import MetricSpec, create_schema
+from pipeline.figures.chart import Axis, Chart, Heatmap, Line, Polygons, ReferenceLine, Text
+from pipeline.figures.charts.run.arms import create_bandit_charts
+from pipeline.figures.charts.run.curves import create_band_line, create_curve_charts
+from pipeline.figures.charts.run.grid import create_grid_charts
+from pipeline.figures.render.canvas import rasterize_text
+from pipeline.figures.render.limits import create_locator, fit_limits, resolve_chart
+from pipeline.figures.render.raster import render_png
+from pipeline.figures.render.text import format_ticks, wrap_text
+from pipeline.figures.styles import LineStyle
 from pipeline.stages.aggregate import aggregate
-from pipeline.stages.figures.arms import create_bandit_charts
-from pipeline.stages.figures.canvas import rasterize_text
-from pipeline.stages.figures.chart import Axis, Chart, Heatmap, Line, Polygons, ReferenceLine, Text
-from pipeline.stages.figures.curves import create_band_line, create_curve_charts
-from pipeline.stages.figures.grid import create_grid_charts
-from pipeline.stages.figures.limits import create_locator, fit_limits, resolve_chart
-from pipeline.stages.figures.raster import render_png
-from pipeline.stages.figures.styles import LineStyle
-from pipeline.stages.figures.text import format_ticks, wrap_text
 from pipeline.stages.moving_average import moving_average
 from pipeline.stages.plot import plot
 from pipeline.stages.simulate import simulate

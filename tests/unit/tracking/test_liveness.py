@@ -5,7 +5,7 @@ import sys
 import psutil
 import pytest
 
-from pipeline.tracking import liveness
+from pipeline.tracking.runs import liveness
 
 
 def create_tags(identity=None, heartbeat="0"):

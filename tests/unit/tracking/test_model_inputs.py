@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline.tracking.connection import load_mlflow
-from pipeline.tracking.model import Model
+from pipeline.tracking.backends.connection import load_mlflow
+from pipeline.tracking.runs.model import Model
 
 DTYPES = "int8 uint8 int32 int64 uint64 float16 float32 float64".split()  # noqa: SIM905
 

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from pipeline.core.errors import InputError
-from pipeline.tracking import descriptions
-from pipeline.tracking.annotations import create_annotation_tags
-from pipeline.tracking.descriptions import PanelSummary
 from pipeline.tracking.record import StoredRun
-from pipeline.tracking.results import CHART_POINTS, compute_chart_points
-from pipeline.tracking.run_names import shorten_name
+from pipeline.tracking.runs.annotations import create_annotation_tags
+from pipeline.tracking.runs.results import CHART_POINTS, compute_chart_points
+from pipeline.tracking.runs.run_names import shorten_name
+from pipeline.tracking.ui import descriptions
+from pipeline.tracking.ui.descriptions import PanelSummary
 
 SUMMARY = StoredRun("r", "", "FINISHED", "", "1", 0, {"sweep": "s", "command": "c"}, {}, {}, "")
 

@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.tracking import address, local
+from pipeline.tracking import address
+from pipeline.tracking.backends import local
 
 ANCHORS = ["C:\\", "\\\\server\\share\\", "\\\\wsl.localhost\\Ubuntu\\", "\\\\server\\c$\\"]
 

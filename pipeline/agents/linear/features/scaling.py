@@ -6,9 +6,9 @@ import numpy as np
 
 from pipeline.agents.linear.features.interface import select_observation_type
 from pipeline.core.errors import InputError
-from pipeline.core.options import refuse_option
 from pipeline.core.protocols import Floats, compiled, shared
 from pipeline.core.task import Task
+from pipeline.inputs.options import refuse_option
 
 # One number for every component, or one for each. None is the environment's own bound.
 Bound = float | list[float | None] | None

@@ -14,10 +14,10 @@ from typing import Any
 import numba
 from numba.extending import is_jitted
 
-from pipeline.core.digests import hash_content
 from pipeline.core.errors import RunError
-from pipeline.core.object_hashing import list_names
 from pipeline.core.package import is_builtin_definition
+from pipeline.inputs.code.digests import hash_content
+from pipeline.inputs.code.object_hashing import list_names
 from pipeline.simulation.backends.numba.fingerprint import fingerprint_function, is_library
 from pipeline.simulation.backends.numba.private import (
     InlineOnlyCompiler,

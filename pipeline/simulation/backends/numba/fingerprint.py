@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import is_jitted
 
-from pipeline.core import user_modules
-from pipeline.core.digests import hash_content
-from pipeline.core.object_hashing import list_names
 from pipeline.core.package import is_builtin_definition
+from pipeline.inputs.code import user_modules
+from pipeline.inputs.code.digests import hash_content
+from pipeline.inputs.code.object_hashing import list_names
 from pipeline.simulation.backends.numba.private import list_declared_signatures
 
 _LIBRARIES = "numpy", "numba", "math", "cmath", "random", "operator", "_operator", "builtins"

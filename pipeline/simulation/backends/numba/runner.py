@@ -19,7 +19,12 @@ from pipeline.simulation.backends.numba.frozen import Frozen, contains_plugin
 from pipeline.simulation.backends.python import PythonRunner
 from pipeline.simulation.block import REPLICATE, STOP, Batch, Block, Control
 from pipeline.simulation.cost import count_block_replicates
-from pipeline.simulation.evaluation import Memory, NoEvaluator, SnapshotEvaluator, copy_array
+from pipeline.simulation.evaluation.sampled import (
+    Memory,
+    NoEvaluator,
+    SnapshotEvaluator,
+    copy_array,
+)
 from pipeline.simulation.plan import SimulationPlan, get_exported_arrays
 from pipeline.simulation.replicate import Milestones, Parts, create_parts, train_replicate
 from pipeline.simulation.streams import States, Streams, create_streams

@@ -26,8 +26,8 @@ from pipeline.simulation.backends.tensorflow.stack import (
     has_invalid_action,
 )
 from pipeline.simulation.block import STOP, Control
-from pipeline.simulation.episode_recorder import StepLog
 from pipeline.simulation.plan import SimulationPlan
+from pipeline.simulation.recording.episode_recorder import StepLog
 from pipeline.simulation.streams import Stream
 
 _MAX_CHUNK_ROLLOUTS, _MAX_CHUNK_STEPS = 32, 2048

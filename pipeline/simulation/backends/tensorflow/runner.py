@@ -17,8 +17,8 @@ from pipeline.simulation.backends.tensorflow.xla_driver import XlaDriver
 from pipeline.simulation.backends.tensorflow.xla_envs import create_xla_env
 from pipeline.simulation.block import Batch, Control, Runner
 from pipeline.simulation.contract import name_faulty_method
-from pipeline.simulation.episode_recorder import EpisodeRecorder
 from pipeline.simulation.plan import SimulationPlan
+from pipeline.simulation.recording.episode_recorder import EpisodeRecorder
 from pipeline.simulation.streams import States
 
 # Stack and chunk sizes determine the order of random draws and additions, hence `result_digest`.

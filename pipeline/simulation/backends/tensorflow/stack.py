@@ -12,7 +12,7 @@ from pipeline.core.budget import Budget
 from pipeline.core.environment import Environment
 from pipeline.core.errors import RunError
 from pipeline.core.protocols import Array, Integers, Random
-from pipeline.simulation.episode_recorder import StepLog
+from pipeline.simulation.recording.episode_recorder import StepLog
 from pipeline.simulation.streams import States, Stream, create_generator
 
 type HostWeights = dict[str, Array]

@@ -24,7 +24,7 @@ from pipeline.simulation.backends.tensorflow.xla_loop import (
     Position,
     run_rollouts,
 )
-from pipeline.simulation.episode_recorder import StepLog
+from pipeline.simulation.recording.episode_recorder import StepLog
 
 _MAX_INT32 = 2**31 - 1
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from pipeline.core.errors import InputError
+from pipeline.figures.charts.run.learned import LearnedResult, create_learned_charts
 from pipeline.stages.aggregate import aggregate
-from pipeline.stages.figures.learned import LearnedResult, create_learned_charts
 from pipeline.stages.simulate import simulate
 from tests.helpers import compose_config, run_simulation
 

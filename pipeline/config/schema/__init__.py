@@ -1,0 +1,1 @@
+"""Configs, sweeps and jobs as typed data."""

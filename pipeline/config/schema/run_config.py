@@ -1,0 +1,117 @@
+"""The complete, validated settings of one run."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from pipeline.agents.schedules import resolve_schedule_unit
+from pipeline.config import targets
+from pipeline.core.budget import Budget, Unit
+from pipeline.core.environment import Environment
+from pipeline.core.task import Task, create_task
+from pipeline.inputs.options import call_constructor
+from pipeline.simulation.plan import SimulationPlan
+
+UNITS: tuple[Unit, Unit] = "steps", "episodes"
+
+
+@dataclass(frozen=True)
+class Component:
+    """An environment, agent or feature map: its name in conf/, its constructor and its options."""
+
+    name: str
+    target: str
+    options: dict[str, Any]
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        options = dict(data)
+        return cls(options.pop("name"), options.pop("_target_"), options)
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"name": self.name, "_target_": self.target, **self.options}
+
+    def build_instance(self, group: str, *arguments: Any) -> Any:
+        return call_constructor(targets.load_target(group, self.target), *arguments, **self.options)
+
+    @property
+    def modules(self) -> list[str]:
+        """The user's modules that building this component imports."""
+        if not targets.is_builtin(self.target):
+            return [self.target.rpartition(".")[0]]
+        # Gymnasium imports the module in an id such as `my_envs:Maze-v0`.
+        module = str(self.options.get("id", "")).rpartition(":")[0]
+        return [module] if module else []
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    env: Component
+    agent: Component
+    seed: int
+    replicates: int
+    budget: Budget
+    window: int
+    workers: int | None
+    compile: bool
+    objective: str
+    evaluation_points: int = 1
+    features: Component | None = None
+    label: str | None = None
+    allow_divergence: bool = False
+
+    @classmethod
+    def from_dict(cls, validated: dict[str, Any]) -> Self:
+        """The inverse of `as_dict`."""
+        values = dict(validated)
+        for key in values.keys() & {"env", "agent", "features"}:
+            values[key] = Component.from_dict(values[key])
+        unit = next(unit for unit in UNITS if unit in values)
+        points = values.pop("evaluation", {"points": 1})["points"]
+        return cls(budget=Budget(unit, values.pop(unit)), evaluation_points=points, **values)
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return the form that is stored as config.yaml."""
+        optional = {"label": self.label, "allow_divergence": self.allow_divergence}
+        return {
+            "agent": self.agent.as_dict(),
+            **({"features": self.features.as_dict()} if self.features else {}),
+            "env": self.env.as_dict(),
+            self.budget.unit: self.budget.count,
+            "replicates": self.replicates,
+            "seed": self.seed,
+            "evaluation": {"points": self.evaluation_points},
+            "window": self.window,
+            "workers": self.workers,
+            "compile": self.compile,
+            "objective": self.objective,
+            **{key: value for key, value in optional.items() if value},
+        }
+
+    @property
+    def modules(self) -> list[str]:
+        parts = self.env, self.agent, self.features
+        return [module for part in parts if part for module in part.modules]
+
+    def make_env(self) -> Environment:
+        env: Environment = self.env.build_instance("env")
+        return env
+
+    def make_agent(self, env: Environment, task: Task | None = None) -> Any:
+        """Build the agent, and its feature map if it has one."""
+        task = task or create_task(env, self.budget)
+        options = {
+            key: resolve_schedule_unit(value, task) for key, value in self.agent.options.items()
+        }
+        if self.features:
+            options["features"] = self.features.build_instance("features", task)
+        return call_constructor(targets.load_target("agent", self.agent.target), task, **options)
+
+    def create_plan(self) -> SimulationPlan:
+        """The caller closes the plan's `env`."""
+        env = self.make_env()
+        return self.bind_plan(env, self.make_agent(env))
+
+    def bind_plan(self, env: Environment, agent: Any) -> SimulationPlan:
+        """Return the plan of an environment and an agent that were built from this config."""
+        settings = self.budget, self.evaluation_points, self.compile
+        return SimulationPlan(self.make_env, self.make_agent, env, agent, *settings)

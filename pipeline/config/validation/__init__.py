@@ -1,0 +1,1 @@
+"""Accepts a config, or refuses it with the reason."""

@@ -1,0 +1,147 @@
+"""Planned jobs before they are numbered and named, and the checks that span a sweep's jobs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pipeline.config.config_files import COMPONENT_GROUPS, GROUPS
+from pipeline.config.naming import names
+from pipeline.config.schema.jobs import Job
+from pipeline.config.schema.report_options import ReportOptions
+from pipeline.config.schema.settings import JOB_SETTINGS, SWEEP_SETTINGS
+from pipeline.config.validation.checks import ConfigValidator, ValidatedJob
+from pipeline.core.errors import InputError, format_suggestion
+from pipeline.inputs.option_messages import format_unknown_key
+from pipeline.inputs.secrets.redaction import redact_uri
+
+_TOP_LEVEL_KEYS = {*JOB_SETTINGS, *SWEEP_SETTINGS, *GROUPS}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A validated job, with the settings of its whole sweep."""
+
+    config: dict[str, Any]
+    overrides: list[str]
+    validated: ValidatedJob
+    experiment: str
+    is_default_experiment: bool
+    uri: str | None
+    report: ReportOptions
+    confirm: bool
+    cache: bool
+    trials: int | None
+    sweep_name: str | None
+    note: str | None
+    tags: dict[str, str]
+
+
+class CandidateBuilder:
+    def __init__(self) -> None:
+        self.validator = ConfigValidator()
+        self._reports: dict[int, ReportOptions] = {}
+
+    def build_candidate(
+        self, data: dict[str, Any], choices: Mapping[str, str], overrides: Mapping[str, str]
+    ) -> Candidate:
+        """Validate a resolved config.
+
+        Args:
+            choices: The chosen file of each config group.
+            overrides: The text of each override, by its key.
+        """
+        for key in data.keys() - (_TOP_LEVEL_KEYS - {"experiment"}):
+            raise InputError(_format_unknown_top_level_key(key, data))
+        tracking = data.get("tracking")
+        if not (isinstance(tracking, dict) and isinstance(tracking.get("uri"), str | None)):
+            # The usual message would quote the value, which may hold a credential.
+            raise InputError("tracking must be a mapping whose uri is text: set tracking.uri=URI.")
+        if tracking.get("uri"):
+            redact_uri(tracking["uri"])  # records credentials that an interpolation supplied
+        sweep = {
+            key: self.validator.parse_setting(key, annotation, data.get(key))
+            for key, annotation in SWEEP_SETTINGS.items()
+            if key != "runs"
+        }
+        job = {key: value for key, value in data.items() if key not in SWEEP_SETTINGS}
+        for group in COMPONENT_GROUPS:
+            if isinstance(job.get(group), dict):
+                job[group] = {"name": choices.get(group), **job[group]}
+        if isinstance(job.get("features"), dict) and "_target_" not in job["features"]:
+            raise InputError(
+                f"features.{[*job['features']][-1]} has no effect: agent={choices.get('agent')}"
+                " has no features selected."
+            )
+        validated = self.validator.validate_job(job, overrides.keys())
+        # Equal sections parse to one cached object, which lives as long as the validator.
+        if (report_id := id(sweep["report"])) not in self._reports:
+            self._reports[report_id] = ReportOptions.model_validate(sweep["report"])
+        tracking = sweep["tracking"]
+        default_experiment = choices.get("experiment") or validated.config.env.name
+        return Candidate(
+            config=validated.config.as_dict(),
+            overrides=[
+                text for key, text in overrides.items() if text and key not in validated.unused_keys
+            ],
+            validated=validated,
+            experiment=tracking["experiment"] or default_experiment,
+            is_default_experiment=not tracking["experiment"],
+            uri=tracking["uri"],
+            report=self._reports[report_id],
+            confirm=sweep["confirm"],
+            cache=sweep["cache"],
+            trials=sweep["tuning"]["trials"],
+            sweep_name=tracking["name"],
+            note=tracking["note"],
+            tags=tracking["tags"],
+        )
+
+
+def _format_unknown_top_level_key(key: str, data: dict[str, Any]) -> str:
+    nested = [
+        f"{name}.{key}" for name, item in data.items() if isinstance(item, dict) and key in item
+    ]
+    if nested:
+        return f"{key}: there is no such key. Did you mean {' or '.join(nested)}?"
+    if key == "experiment":
+        return "experiment cannot be set in a file: list it under `defaults`."
+    return format_unknown_key("", key, _TOP_LEVEL_KEYS)
+
+
+def check_sweep(candidates: Sequence[Candidate]) -> None:
+    """Refuse a setting that takes effect in none of the jobs."""
+    jobs = [candidate.validated for candidate in candidates]
+    used = {key for job in jobs for key in job.explicit_keys if key not in job.unused_keys}
+    for job in jobs:
+        if messages := [text for key, text in job.unused_keys.items() if key not in used]:
+            raise InputError(" ".join(messages))
+    if len({candidate.uri for candidate in candidates}) > 1:
+        raise InputError("tracking.uri must be the same for all the jobs of a sweep.")
+    schemas = {id(job.schema): job.schema for job in jobs}.values()
+    curves = {curve.name for schema in schemas for curve in schema.curves}
+    scalars = {scalar.name for schema in schemas for scalar in schema.scalars}
+    report = candidates[0].report
+    envs = {id(job.config.env): job.config.env for job in jobs}.values()
+    tasks = {str(name) for env in envs for name in (env.name, env.options.get("id", env.name))}
+    # A key may be a panel's title, which starts with the task's name.
+    scored_tasks = [title.partition(", ")[0] for title in report.reference_scores or ()]
+    for key, requested, known in (
+        ("curves", report.curves, curves),
+        ("y", report.y, scalars),
+        ("reference_scores", scored_tasks, tasks),
+    ):
+        for name in sorted(set(requested or ()) - known):
+            raise InputError(
+                f"report.{key}: {name!r} is not known. {format_suggestion(name, known)}"
+            )
+
+
+def create_jobs(
+    candidates: Sequence[Candidate], first: int = 0, beside: Sequence[Candidate] = ()
+) -> list[Job]:
+    """Jobs numbered from `first`, each named by how it differs from the others and `beside`."""
+    labels = names.create_names([names.flatten_options(c.config) for c in [*candidates, *beside]])
+    return [
+        Job(first + index, label, candidate.experiment, candidate.config, candidate.overrides)
+        for index, (candidate, label) in enumerate(zip(candidates, labels, strict=False))
+    ]

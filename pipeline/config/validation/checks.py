@@ -1,0 +1,179 @@
+"""Turns a composed or stored config into a RunConfig, or refuses it with the reason."""
+
+from collections.abc import Collection, Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pipeline.config import targets
+from pipeline.config.config_files import COMPONENT_GROUPS
+from pipeline.config.schema.run_config import UNITS, Component, RunConfig
+from pipeline.config.schema.settings import JOB_DEFAULTS, JOB_SETTINGS
+from pipeline.config.validation.components import (
+    accepts_features,
+    attribute_errors,
+    get_default_values,
+    parse_component,
+)
+from pipeline.config.validation.job_inspection import JobInspection, check_env, inspect_job
+from pipeline.core.budget import Budget
+from pipeline.core.environment import Environment
+from pipeline.core.errors import InputError, format_suggestion
+from pipeline.core.metrics import MetricSchema
+from pipeline.inputs.option_messages import format_unknown_key
+from pipeline.inputs.options import get_option_parameters, parse_value
+
+_MAX_OPEN_ENVS = 16
+
+
+@dataclass(frozen=True)
+class ValidatedJob:
+    """A job's config, and what building its environment and agent showed.
+
+    Attributes:
+        explicit_keys: The dotted options, and `features`, that the user set.
+        unused_keys: For those of them that have no effect in this job, the error message.
+        peak_bytes: An estimate of the job's memory.
+    """
+
+    config: RunConfig
+    schema: MetricSchema
+    explicit_keys: frozenset[str]
+    unused_keys: dict[str, str]
+    peak_bytes: int
+
+
+class ConfigValidator:
+    """Validates the jobs of a sweep, and does once what several of them share."""
+
+    def __init__(self) -> None:
+        self._values: dict[str, Any] = {}
+        self._components: dict[str, tuple[Component, set[str]]] = {}
+        self._envs: dict[str, Environment] = {}
+        self._inspections: dict[str, JobInspection] = {}
+
+    def close(self) -> None:
+        while self._envs:
+            self._envs.popitem()[1].close()
+
+    def parse_setting(self, key: str, annotation: Any, value: Any) -> Any:
+        cache_key = f"{key}={value!r}"
+        if cache_key not in self._values:
+            self._values[cache_key] = parse_value(key, annotation, value)
+        return self._values[cache_key]
+
+    def validate_job(
+        self, data: Mapping[str, Any], overridden: Collection[str] | None
+    ) -> ValidatedJob:
+        """`overridden` holds the dotted keys of the job's overrides; None for a stored config."""
+        config, explicit = self._parse_config(data, overridden)
+        if config.window is None:
+            window = select_window(config.budget, self._get_env(config.env).is_bandit)
+            config = replace(config, window=window)
+        unused = {}
+        if config.features and not accepts_features(
+            targets.load_target("agent", config.agent.target)
+        ):
+            unused["features"] = (
+                f"features={config.features.name} has no effect: agent={config.agent.name} has no"
+                " `features` parameter."
+            )
+            config = replace(config, features=None)
+        sizes = config.budget, config.replicates, config.evaluation_points, config.workers
+        cache_key = repr((config.env, config.agent, config.features, sizes, config.compile))
+        if cache_key not in self._inspections:
+            self._inspections[cache_key] = inspect_job(config, self._get_env(config.env))
+        schema, reasons, peak_bytes = self._inspections[cache_key]
+        _check_metrics(config, schema)
+        if config.evaluation_points > 1:
+            explicit.add("evaluation.points")
+        for key in sorted(explicit & reasons.keys()):
+            config, value = _reset_option(config, key)
+            unused[key] = f"{key}={value} has no effect: {reasons[key].removesuffix('.')}."
+        return ValidatedJob(config, schema, frozenset(explicit), unused, peak_bytes)
+
+    def _parse_config(
+        self, data: Mapping[str, Any], overridden: Collection[str] | None
+    ) -> tuple[RunConfig, set[str]]:
+        data = {**JOB_DEFAULTS, **data}
+        for key in data.keys() - {*JOB_SETTINGS, *COMPONENT_GROUPS}:
+            raise InputError(format_unknown_key("", key, [*JOB_SETTINGS, *COMPONENT_GROUPS]))
+        for key in {*JOB_SETTINGS, "env", "agent"} - data.keys():
+            raise InputError(f"{key} is missing from the config.")
+        values = {
+            key: self.parse_setting(key, JOB_SETTINGS[key], data[key]) for key in JOB_SETTINGS
+        }
+        explicit = set()
+        for group in COMPONENT_GROUPS if data.get("features") else ("env", "agent"):
+            prefix = f"{group}."
+            own = overridden and {key.split(".")[1] for key in overridden if key.startswith(prefix)}
+            cache_key = repr((group, data[group], own and sorted(own)))
+            if cache_key not in self._components:
+                self._components[cache_key] = parse_component(group, data[group], own)
+            values[group], options = self._components[cache_key]
+            explicit |= {prefix + option for option in options}
+        if "features" in values:
+            explicit.add("features")
+        budgets = [Budget(unit, count) for unit in UNITS if (count := values.pop(unit))]
+        if len(budgets) == 2:
+            raise InputError(
+                f"steps={budgets[0].count} and episodes={budgets[1].count} are both set:"
+                " a replicate has one budget, so remove one of them."
+            )
+        if not budgets and (steps := self._get_env(values["env"]).default_steps):
+            budgets = [Budget("steps", steps)]
+        if not budgets:
+            raise InputError(
+                f"env={values['env'].name} needs a budget: set steps or episodes. Its YAML file"
+                " can hold one beside `env:`, if its first line is `# @package _global_`."
+            )
+        points = values.pop("evaluation")["points"]
+        return RunConfig(**values, budget=budgets[0], evaluation_points=points), explicit
+
+    def _get_env(self, component: Component) -> Environment:
+        cache_key = repr(component)
+        if cache_key not in self._envs:
+            if len(self._envs) >= _MAX_OPEN_ENVS:
+                self.close()
+            with attribute_errors("env", component.name):
+                self._envs[cache_key] = check_env(component.name, component.build_instance("env"))
+        return self._envs[cache_key]
+
+
+def validate_config(data: Mapping[str, Any]) -> RunConfig:
+    """Validate a config in its stored form."""
+    with closing(ConfigValidator()) as validator:
+        return validator.validate_job(data, None).config
+
+
+def select_window(budget: Budget, is_bandit: bool) -> int:
+    """Under a step budget an episode fills many rows, so 100 rows would smooth nothing."""
+    has_step_rows = budget.unit == "steps" and not is_bandit
+    return max(100, budget.count // 50) if has_step_rows else 100
+
+
+def _check_metrics(config: RunConfig, schema: MetricSchema) -> None:
+    scalars = [scalar.name for scalar in schema.scalars]
+    if config.objective not in scalars:
+        suggestion = format_suggestion(config.objective, scalars)
+        raise InputError(f"objective={config.objective!r} is not known. {suggestion}")
+    if config.evaluation_points > config.budget.count:
+        raise InputError(
+            f"evaluation.points={config.evaluation_points} is not allowed: it must be at most"
+            f" {config.budget.unit}={config.budget.count}."
+        )
+
+
+def _reset_option(config: RunConfig, key: str) -> tuple[RunConfig, Any]:
+    """Return the config with the option at its default, and the value that it had."""
+    if key == "evaluation.points":
+        return replace(config, evaluation_points=1), config.evaluation_points
+    group, option = key.split(".", 1)
+    component: Component = getattr(config, group)
+    options = dict(component.options)
+    if defaults := get_default_values(group, component.name, component.target, option):
+        options[option] = defaults[0]
+    elif option not in get_option_parameters(targets.load_target(group, component.target)):
+        del options[option]
+    changes: dict[str, Any] = {group: replace(component, options=options)}
+    return replace(config, **changes), component.options[option]

@@ -1,0 +1,144 @@
+"""Validates the `env`, `agent` or `features` section of a config against its constructor."""
+
+import traceback
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import yaml
+
+from pipeline.config import targets
+from pipeline.config.moved_targets import MOVED_TARGETS
+from pipeline.config.schema.run_config import Component
+from pipeline.config.schema.settings import EvaluationEpisodes
+from pipeline.core.errors import InputError, TestbedError
+from pipeline.inputs.options import (
+    get_option_adapters,
+    get_option_parameters,
+    is_features_parameter,
+    parse_options,
+    parse_value,
+)
+from pipeline.inputs.secrets.redaction import record_secret_key, redact_secrets
+from pipeline.inputs.secrets.references import has_references, reveal_values
+from pipeline.inputs.secrets.validation import has_secret_type
+
+
+@cache
+def load_packaged_components(group: str) -> dict[str, dict[str, Any]]:
+    """The section that each packaged YAML file of a group holds, by the file's name."""
+    files = sorted((targets.CONF / group).glob("*.yaml"))
+    documents = {path.stem: yaml.load(path.read_bytes(), yaml.CSafeLoader) for path in files}
+    return {name: document.get(group, document) for name, document in documents.items()}
+
+
+def load_constructor(group: str, section: Mapping[str, Any]) -> Callable[..., Any]:
+    target = parse_value(f"{group}._target_", str, section.get("_target_"))
+    if target in MOVED_TARGETS:
+        raise InputError(
+            f"{group}._target_={target} has moved: in your YAML file, replace it with"
+            f" {MOVED_TARGETS[target]}"
+        )
+    return targets.load_target(group, target)
+
+
+def accepts_features(constructor: Callable[..., Any]) -> bool:
+    return any(map(is_features_parameter, get_option_parameters(constructor).values()))
+
+
+def get_default_values(group: str, name: str, target: str, option: str) -> list[Any]:
+    """The values that an option has if the user leaves it alone; empty if it has no default.
+
+    They are those of the packaged file of this name, else of all the packaged files with this
+    target, else the constructor's, followed by those that the files of its base classes give.
+    """
+    packaged = {
+        stem: section[option]
+        for stem, section in load_packaged_components(group).items()
+        if section.get("_target_") == target and option in section
+    }
+    constructor = targets.load_target(group, target)
+    parameter = get_option_parameters(constructor).get(option)
+    if packaged or not parameter or parameter.default is parameter.empty:
+        return [packaged[name]] if name in packaged else list(packaged.values())
+    bases = [base.__name__ for base in constructor.__mro__] if isinstance(constructor, type) else []
+    return [parameter.default] + [
+        section[option]
+        for section in load_packaged_components(group).values()
+        if section["_target_"].rpartition(".")[2] in bases and option in section
+    ]
+
+
+def parse_component(
+    group: str, section: Any, overridden: Collection[str] | None
+) -> tuple[Component, set[str]]:
+    """Return the component, and the options that the user set in an override or a YAML file.
+
+    `overridden` holds the options named in overrides. It is None for a stored config, in which
+    no option counts as set.
+    """
+    options = dict(section if isinstance(section, dict) else parse_value(group, dict, section))
+    constructor = load_constructor(group, options)
+    name = parse_value(f"{group}.name", str, options.pop("name", None) or group)
+    target = options.pop("_target_")
+    with attribute_errors(group, name):
+        # Every environment has this attribute, whether or not its constructor takes it.
+        attributes = {}
+        key = "evaluation_episodes"
+        if group == "env" and key in options and key not in get_option_adapters(constructor):
+            attributes[key] = parse_value(f"env.{key}", EvaluationEpisodes, options.pop(key))
+        explicit = set(attributes) if overridden is not None else set()
+        for option, value in options.items() if overridden is not None else ():
+            defaults = get_default_values(group, name, target, option)
+            if option in (overridden or ()) or (defaults and value not in defaults):
+                explicit.add(option)
+        try:
+            options = parse_options(f"{group}.", constructor, options)
+        except InputError as error:
+            if unknown := options.keys() - get_option_adapters(constructor).keys():
+                raise InputError(f"{error}{_format_option_owners(group, unknown)}") from None
+            raise
+        if hasattr(constructor, "resolve_options"):
+            concealed = {key: value for key, value in options.items() if has_references(value)}
+            options = constructor.resolve_options(reveal_values(options), explicit) | concealed
+    return Component(name, target, options | attributes), explicit
+
+
+def _format_option_owners(group: str, options: set[str]) -> str:
+    """Name the few choices that have `options`, as the user may have forgotten to select one."""
+    sections = load_packaged_components(group).items()
+    owners = [f"{group}={name}" for name, section in sections if options <= section.keys()]
+    return f" It is an option of {' and '.join(owners)}." if 0 < len(owners) <= 3 else ""
+
+
+@contextmanager
+def attribute_errors(group: str, name: str) -> Iterator[None]:
+    """Report an exception from a constructor as bad input that names the component."""
+    with redact_errors():
+        try:
+            yield
+        except TestbedError:
+            raise
+        except Exception as error:
+            cause = targets.describe_exception(error)
+            raise InputError(f"{group}={name} cannot be built: {cause}") from error
+
+
+@contextmanager
+def redact_errors() -> Iterator[None]:
+    """Keep secrets out of an expected error and its causes, which Python's users see in full."""
+    try:
+        yield
+    except TestbedError as error:
+        report = "".join(traceback.format_exception(error))
+        if redact_secrets(report) == report:
+            raise
+        raise type(error)(redact_secrets(str(error))) from None
+
+
+def record_secret_options(group: str, section: Mapping[str, Any]) -> None:
+    """Record the options that are typed as secrets, for commands that validate no value."""
+    for option, adapter in get_option_adapters(load_constructor(group, section)).items():
+        if has_secret_type(adapter):
+            record_secret_key(f"{group}.{option}")

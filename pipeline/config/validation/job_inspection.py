@@ -1,0 +1,101 @@
+"""Builds a job's environment and agent, to check what their options alone cannot show."""
+
+import os
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+
+from pipeline.agents.neural.lazy_tensorflow import require_tensorflow
+from pipeline.agents.neural.neural_agent import NeuralAgent
+from pipeline.agents.neural.spaces import select_spaces
+from pipeline.agents.neural.unread_options import list_unread_options
+from pipeline.config import targets
+from pipeline.config.schema.run_config import RunConfig
+from pipeline.config.validation.agent_matching import find_incompatibility, list_compatible_agents
+from pipeline.config.validation.components import (
+    accepts_features,
+    attribute_errors,
+)
+from pipeline.core.environment import Environment
+from pipeline.core.errors import InputError
+from pipeline.core.metrics import MetricSchema
+from pipeline.core.protocols import is_plugin
+from pipeline.inputs.options import get_option_parameters, parse_value
+from pipeline.simulation.cost import estimate_peak_memory
+
+_Count = Annotated[int, Field(ge=1)]
+
+
+class JobInspection(NamedTuple):
+    schema: MetricSchema
+    unused_reasons: dict[str, str]  # by the dotted key of each option that has no effect
+    peak_bytes: int
+
+
+def inspect_job(config: RunConfig, env: Environment) -> JobInspection:
+    """Build the agent on `env`, and refuse a job that cannot run."""
+    if env.is_bandit and config.budget.unit == "episodes":
+        raise InputError(
+            f"episodes={config.budget.count} does not apply to env={config.env.name}, a bandit,"
+            " which has no episodes: set steps instead."
+        )
+    agent = _build_agent(config, env)
+    if isinstance(agent, NeuralAgent):
+        require_tensorflow()
+    plan = config.bind_plan(env, agent)
+    schema = plan.schema
+    parts = {"env": env, "agent": agent, "features": getattr(agent, "features", None)}
+    reasons = {}
+    if isinstance(agent, NeuralAgent) and is_plugin(agent):
+        for option in list_unread_options(agent, select_spaces(env), config.agent.options):
+            reasons[f"agent.{option}"] = f"no method of {type(agent).__name__} reads it"
+    reasons |= {
+        f"{group}.{option}": reason
+        for group, part in parts.items()
+        for option, reason in getattr(part, "unused_options", {}).items()
+    }
+    if not schema.score:
+        reasons["evaluation.points"] = reasons["env.evaluation_episodes"] = (
+            f"env={config.env.name} is a bandit, so there is no greedy policy to evaluate"
+            if env.is_bandit
+            else f"agent={config.agent.name} has no greedy policy to evaluate"
+            if env.evaluation_episodes
+            else f"env={config.env.name} does not score greedy policies"
+        )
+    elif schema.score == "policy_value":
+        reasons["env.evaluation_episodes"] = (
+            f"env={config.env.name} has a transition model, so policies are evaluated exactly"
+        )
+    worker_count = config.workers or os.process_cpu_count() or 1
+    peak_bytes = estimate_peak_memory(plan, config.replicates, worker_count)
+    return JobInspection(schema, reasons, peak_bytes)
+
+
+def check_env(name: str, env: object) -> Environment:
+    if not isinstance(env, Environment):
+        raise InputError(f"env={name} must be a subclass of pipeline.plugin.Environment or Bandit.")
+    if hasattr(env, "observation_space"):  # Gymnasium's spaces need not be countable
+        return env
+    for attribute in (
+        "actions",
+        "max_episode_steps",
+        *(() if env.observation_size else ["states"]),
+    ):
+        parse_value(f"env.{attribute}", _Count, int(getattr(env, attribute)))
+    return env
+
+
+def _build_agent(config: RunConfig, env: Environment) -> object:
+    constructor = targets.load_target("agent", config.agent.target)
+    if accepts_features(constructor) and not config.features:
+        parameter = get_option_parameters(constructor)["features"]
+        if parameter.default is parameter.empty:
+            raise InputError(f"agent={config.agent.name} needs features: set features=NAME.")
+    with attribute_errors("agent", config.agent.name):
+        agent = config.make_agent(env)
+    if reason := find_incompatibility(agent, env):
+        raise InputError(
+            f"agent={config.agent.name} does not fit env={config.env.name}: {reason}."
+            f" Agents that fit: {', '.join(list_compatible_agents(config, env)) or 'none'}."
+        )
+    return agent

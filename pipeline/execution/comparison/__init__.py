@@ -1,0 +1,1 @@
+"""Loads stored runs as the panels and settings of a comparison."""

@@ -1,0 +1,180 @@
+"""Turns stored runs into the inputs of analysis/, and assembles their comparison."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pipeline.analysis import notes
+from pipeline.analysis.across_tasks import aggregate_tasks
+from pipeline.analysis.comparison import analyze_panel
+from pipeline.analysis.curves import Band, select_indices
+from pipeline.analysis.inputs import Observations
+from pipeline.analysis.results import Comparison, ComparisonOptions, DivergedSetting, Panel
+from pipeline.config.schema.report_options import ReportOptions
+from pipeline.core.errors import InputError, RunError, format_suggestion
+from pipeline.core.metrics import MetricSchema, MetricSpec, ScalarSpec
+from pipeline.execution.comparison.limitations import find_limitations, find_mixed_versions
+from pipeline.execution.comparison.run_entries import RunEntry, load_entries
+from pipeline.execution.comparison.run_grouping import RunPool, find_excluded_panels, group_runs
+from pipeline.execution.comparison.setting_loader import SettingLoader
+from pipeline.execution.comparison.setting_names import (
+    create_panel_titles,
+    create_setting_names,
+    get_budget,
+)
+from pipeline.figures.formatting import format_experiments
+from pipeline.reporting.text.notes import describe_note
+from pipeline.tracking import lookup
+from pipeline.tracking.record import StoredRun
+
+_TOTAL_POINTS = 40_000  # of one curve, over all settings
+_REFERENCE_VALUES = "optimal_value", "reference_value", "random_value"
+
+
+def compare_runs(
+    store: lookup.ArtifactReader,
+    runs: Sequence[StoredRun],
+    options: ComparisonOptions,
+    report: ReportOptions,
+) -> Comparison:
+    """Return the comparison of `runs`. Raise RunError if none of them has finished."""
+    excluded = [
+        notes.ExcludedRun(run.name, run.id, run.status, run.tags.get("error"))
+        for run in runs
+        if run.status != "FINISHED"
+    ]
+    if len(excluded) == len(runs):
+        lines = [*map(describe_note, excluded), "There is no finished run to compare."]
+        raise RunError("\n".join(lines))
+    entries = load_entries(store, runs, options.pools_versions)
+    groups, repeats = group_runs(entries)
+    used = [entry for pools in groups for pool in pools for entry in pool.entries]
+    window = options.window or max(entry.config.get("window", 1) for entry in used)
+    max_points = int(np.clip(_TOTAL_POINTS // sum(map(len, groups)), 100, 1000))
+    loader = SettingLoader(store, report, options.statistic, window, max_points)
+    titles, setting_names = create_panel_titles(groups), create_setting_names(groups)
+    panels, observations = [], []
+    for title, names, pools in zip(titles, setting_names, groups, strict=True):
+        named_pools = dict(zip(names, pools, strict=True))
+        panel, settings = _load_panel(loader, title, named_pools, options.metric)
+        panels.append(analyze_panel(panel, settings, options.statistic, report.reference))
+        observations.append(settings)
+    diverged_ids = {entry.run.id for entry in entries if entry.is_diverged}
+    all_notes: list[notes.Note] = [note for note in excluded if note.run_id not in diverged_ids]
+    all_notes += [repeats] if repeats.repeat_count else []
+    all_notes += map(notes.ExecutionNote, _list_data_notes(used))
+    all_notes += find_mixed_versions(titles, setting_names, groups, options.pools_versions)
+    reference_scores = report.reference_scores or {}
+    excluded_panels = find_excluded_panels(groups)
+    tasks = [index for index in range(len(groups)) if index not in excluded_panels]
+    aggregate = aggregate_tasks(
+        [panels[i] for i in tasks],
+        [observations[i] for i in tasks],
+        options.statistic,
+        reference_scores,
+    )
+    if aggregate:
+        excluded_tasks = dict(aggregate.excluded_tasks)
+        excluded_tasks |= {panels[index].title: reason for index, reason in excluded_panels.items()}
+        aggregate = replace(aggregate, excluded_tasks=excluded_tasks)
+    all_notes += find_limitations(panels, aggregate, report)
+    return Comparison(
+        title=report.title or format_experiments(entry.run.experiment for entry in used),
+        panels=panels,
+        notes=all_notes,
+        window=window,
+        statistic=options.statistic,
+        report=report,
+        experiment=used[0].run.experiment,
+        commands=list(dict.fromkeys(filter(None, (e.run.tags.get("command") for e in used)))),
+        versions=_list_package_versions(used),
+        aggregate=aggregate,
+    )
+
+
+def _load_panel(
+    loader: SettingLoader, title: str, pools: dict[str, RunPool], metric: str | None
+) -> tuple[Panel, list[Observations]]:
+    finished = {name: pool for name, pool in pools.items() if not pool.is_diverged}
+    schemas = {name: lookup.load_schema(loader.store, p.first.run) for name, p in finished.items()}
+    # Simulated runs come first: an imported one declares only some of the metrics.
+    order = sorted(finished, key=lambda name: finished[name].first.is_imported)
+    schema = _merge_schemas([schemas[name] for name in order])
+    first = (finished[order[0]] if order else next(iter(pools.values()))).first
+    ranked_by = metric or first.config.get("objective", "")
+    tested = [spec.name for spec in schema.scalars if spec.tested or spec.name == ranked_by]
+    loaded = [
+        loader.load_setting(name, pool, schemas[name], schema.curves[0].name, tested)
+        for name, pool in finished.items()
+    ]
+    available = dict.fromkeys(name for setting, _ in loaded for name in setting.estimates)
+    if loaded and ranked_by not in available:
+        if metric:
+            suggestion = format_suggestion(metric, available)
+            raise InputError(f"--metric {metric} has no value in {title}. {suggestion}")
+        ranked_by = next((name for name in tested if name in available), ranked_by)
+    runs = [finished[name].first.run for name in order]
+    budget = get_budget(first.config)
+    panel = Panel(
+        title=title,
+        unit=budget.unit,
+        schema=schema,
+        metrics=[name for name in tested if name in available],
+        ranked_by=ranked_by,
+        settings=[setting for setting, _ in loaded],
+        reference_values={
+            name: run.metrics[name]
+            for name in _REFERENCE_VALUES
+            for run in reversed(runs)
+            if name in run.metrics
+        },
+        reference_curves=_load_reference_curves(loader, runs, budget.count),
+        diverged=[
+            DivergedSetting(
+                name, [entry.run.id for entry in pool.entries], pool.first.config, pool.versions
+            )
+            for name, pool in pools.items()
+            if pool.is_diverged
+        ],
+        data_notes=_list_data_notes([entry for pool in pools.values() for entry in pool.entries]),
+    )
+    return panel, [settings for _, settings in loaded]
+
+
+def _list_data_notes(entries: Sequence[RunEntry]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, (e.run.tags.get("env_note") for e in entries))))
+
+
+def _merge_schemas(schemas: Sequence[MetricSchema]) -> MetricSchema:
+    """Return every metric of `schemas`, with the first declaration of each name."""
+    curves: dict[str, MetricSpec] = {}
+    scalars: dict[str, ScalarSpec] = {}
+    for schema in dict.fromkeys(schemas):
+        curves |= {spec.name: spec for spec in schema.curves if spec.name not in curves}
+        scalars |= {spec.name: spec for spec in schema.scalars if spec.name not in scalars}
+    score = next((schema.score for schema in schemas if schema.score), None)
+    return MetricSchema(tuple(curves.values()), tuple(scalars.values()), score)
+
+
+def _load_reference_curves(
+    loader: SettingLoader, runs: Sequence[StoredRun], row_count: int
+) -> dict[str, dict[str, Band]]:
+    indices = select_indices(row_count, loader.max_points, dense_start=True)
+    bands: dict[str, dict[str, Band]] = defaultdict(dict)
+    for run in runs:
+        for label, curves in lookup.load_reference_curves(loader.store, run).items():
+            for name, values in curves.items():
+                band = Band(indices + 1, np.broadcast_to(values, row_count)[indices], None)
+                bands[label].setdefault(name, band)
+    return dict(bands)
+
+
+def _list_package_versions(entries: Sequence[RunEntry]) -> dict[str, list[str]]:
+    versions = defaultdict(set)
+    for entry in entries:
+        for key, value in () if entry.is_imported else entry.run.tags.items():
+            if key.startswith("version."):
+                versions[key.removeprefix("version.")].add(value)
+    return {name: sorted(values) for name, values in sorted(versions.items())}

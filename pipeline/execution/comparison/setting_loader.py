@@ -1,0 +1,155 @@
+"""Loads one setting's runs, reducing each run's curves before the next is read."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+
+import numpy as np
+from scipy.special import stdtrit
+
+from pipeline.analysis import crossings, statistics
+from pipeline.analysis.curves import (
+    Band,
+    Curve,
+    compute_margin,
+    pool_curves,
+    select_indices,
+    transform_curve,
+)
+from pipeline.analysis.inputs import Observations, Trend
+from pipeline.analysis.results import ALPHA, Setting, Traces
+from pipeline.config.schema.report_options import ReportOptions
+from pipeline.core.metrics import MetricSchema, MetricSpec
+from pipeline.core.protocols import Array, Floats, Integers
+from pipeline.execution.comparison.run_grouping import RunPool
+from pipeline.stages.moving_average import compute_moving_average
+from pipeline.tracking import lookup
+from pipeline.tracking.backends.artifacts import MissingArtifactError
+
+
+@dataclass(frozen=True)
+class SettingLoader:
+    """Curves are smoothed over `window` rows and kept at up to `max_points` of them."""
+
+    store: lookup.ArtifactReader
+    report: ReportOptions
+    statistic: str
+    window: int
+    max_points: int
+
+    def load_setting(
+        self, name: str, pool: RunPool, schema: MetricSchema, main_curve: str, tested: Sequence[str]
+    ) -> tuple[Setting, Observations]:
+        """`main_curve` and the `tested` scalars are the panel's; the setting may lack them."""
+        runs = [entry.run for entry in pool.entries]
+        tables = [lookup.load_samples(self.store, run) for run in runs]
+        sizes = [len(next(iter(table.values()))) for table in tables]
+        columns = {
+            spec.name: np.concatenate([table[spec.name] for table in tables], dtype=np.float64)
+            for spec in schema.scalars
+            if all(spec.name in table for table in tables)
+        }
+        samples = {key: values for key, values in columns.items() if not np.isnan(values).all()}
+        bands, trend = self._load_curves(pool, schema, main_curve)
+        setting = Setting(
+            name=name,
+            run_ids=[run.id for run in runs],
+            config=pool.first.config,
+            seeds=[entry.config["seed"] for entry in pool.entries if not entry.is_imported],
+            replicates=sum(sizes),
+            schema=schema,
+            estimates={
+                key: statistics.compute_estimate(values, self.statistic)
+                for key, values in samples.items()
+            },
+            histograms={
+                k: statistics.compute_histogram(samples[k]) for k in tested if k in samples
+            },
+            bands=bands,
+            traces=self._load_traces(pool, schema) if self.report.spread else {},
+            evaluation=self._load_evaluation(pool, schema.score, sizes) if schema.score else None,
+            diagnosis=runs[0].tags.get("diagnosis"),
+            job_index=int(runs[0].tags.get("job", 0)),
+            is_imported=pool.first.is_imported,
+            versions=pool.versions,
+        )
+        seeds = setting.seeds or setting.run_ids
+        return setting, Observations(samples, tuple(zip(seeds, sizes, strict=True)), trend)
+
+    def _reduce_rows(self, spec: MetricSpec, indices: Integers, values: Array) -> Floats:
+        if spec.cumulative:
+            return values[..., indices]
+        if self.report.running_sum:
+            return np.nancumsum(values, axis=-1, dtype=np.float64)[..., indices]
+        return compute_moving_average(values, self.window)[..., indices]
+
+    def _load_curves(
+        self, pool: RunPool, schema: MetricSchema, main_curve: str
+    ) -> tuple[dict[str, Band], Trend | None]:
+        reduced, binned, steps = defaultdict(list), [], {}
+        for entry in pool.entries:
+            means = lookup.load_columns(
+                self.store, entry.run, "curves", [spec.name for spec in schema.curves]
+            )
+            groups = lookup.load_arrays(self.store, entry.run, "groups")
+            row_count = len(means[schema.curves[0].name])
+            for spec in schema.curves:
+                indices = select_indices(row_count, self.max_points, spec.cumulative)
+                steps[spec.name] = indices + 1
+                deviations = groups.get(spec.name, np.broadcast_to(np.float32(0), (1, row_count)))
+                curve = Curve(means[spec.name], None, deviations, groups["sizes"])
+                transform = partial(self._reduce_rows, spec, indices)
+                reduced[spec.name].append(transform_curve(curve, transform))
+                if spec.name == main_curve:
+                    binned.append(crossings.bin_curve(curve))
+        bands = {}
+        for name, curves in reduced.items():
+            curve = pool_curves(curves)
+            margin = compute_margin(curve.deviations, curve.sizes)
+            bands[name] = Band(steps[name], curve.mean, margin)
+        if not binned:
+            return bands, None
+        fine, coarse = map(pool_curves, zip(*binned, strict=True))
+        return bands, Trend(crossings.compute_bin_edges(row_count), fine.mean, coarse)
+
+    def _load_traces(self, pool: RunPool, schema: MetricSchema) -> dict[str, Traces]:
+        """Return the stored replicates of the first seed, smoothed like the mean curves."""
+        try:
+            arrays = lookup.load_arrays(self.store, pool.first.run, "traces")
+        except MissingArtifactError:  # format 1 has none
+            return {}
+        traces = {}
+        for spec in (spec for spec in schema.curves if spec.name in arrays):
+            steps, values = arrays["step"], arrays[spec.name]
+            if self.report.running_sum and not spec.cumulative:
+                values = np.nancumsum(values * np.diff(steps, prepend=0), axis=1)
+            elif not spec.cumulative:
+                window = max(1, round(self.window * len(steps) / steps[-1]))
+                values = compute_moving_average(values, window)
+            traces[spec.name] = Traces(steps, values)
+        return traces
+
+    def _load_evaluation(self, pool: RunPool, score: str, sizes: Sequence[int]) -> Band | None:
+        """Pool the runs' means and standard errors at the evaluation points that they share."""
+        tables = [lookup.load_evaluation(self.store, entry.run) for entry in pool.entries]
+        if not all(tables):
+            return None
+        steps = reduce(np.intersect1d, [table["step"] for table in tables])
+        rows = [np.searchsorted(table["step"], steps) for table in tables]
+        means, stderrs = (
+            np.array(
+                [
+                    table[key][row] if key in table else np.zeros(len(row))
+                    for table, row in zip(tables, rows, strict=True)
+                ]
+            )
+            for key in (score, f"{score}_stderr")
+        )
+        counts, total = np.array(sizes)[:, None], sum(sizes)
+        band = Band(steps, np.average(means, axis=0, weights=sizes), None)
+        if total < 2:
+            return band
+        squares = counts * ((counts - 1) * np.nan_to_num(stderrs) ** 2 + (means - band.mean) ** 2)
+        stderr = np.sqrt(squares.sum(axis=0) / (total * (total - 1)))
+        return replace(band, margin=stdtrit(total - 1, 1 - ALPHA / 2) * stderr)

@@ -1,0 +1,106 @@
+"""Titles of panels and names of settings, from what differs between their configs."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from pipeline.analysis.inputs import AGENT_KEYS, TASK_KEYS
+from pipeline.config.naming import names
+from pipeline.core.budget import Budget
+from pipeline.execution.comparison.run_grouping import RunPool
+from pipeline.inputs.input_files import is_file_reference
+
+_DIGEST_LENGTH = 6
+
+
+def get_budget(config: dict[str, Any]) -> Budget:
+    if "steps" in config:
+        return Budget("steps", config["steps"])
+    return Budget("episodes", config["episodes"])
+
+
+def _select_options(pool: RunPool, prefixes: tuple[str, ...]) -> dict[str, Any]:
+    """Return the flat options and the version labels with `prefixes`."""
+    options = names.flatten_options(pool.first.comparable_config) | pool.first.versions
+    return {key: value for key, value in options.items() if key.startswith(prefixes)}
+
+
+def name_files(flats: Sequence[names.Flat]) -> list[names.Flat]:
+    """Replace file references by their paths, with a digest if one path has several contents."""
+    references = (value for flat in flats for value in flat.values() if is_file_reference(value))
+    version_counts = Counter(path for path, _ in {(r["path"], r["sha256"]) for r in references})
+
+    def format_file(file: dict[str, str]) -> str:
+        has_versions = version_counts[file["path"]] > 1
+        return file["path"] + f"@{file['sha256'][:_DIGEST_LENGTH]}" * has_versions
+
+    return [
+        {key: format_file(item) if is_file_reference(item) else item for key, item in flat.items()}
+        for flat in flats
+    ]
+
+
+def create_panel_titles(panels: Sequence[Sequence[RunPool]]) -> list[str]:
+    pools = [min(panel, key=lambda pool: pool.first.is_imported) for panel in panels]
+    tasks = name_files([_select_options(pool, TASK_KEYS) for pool in pools])
+    has_new_rule = any(pool.first.step_rule == "new" for pool in pools)
+    titles = []
+    for pool, task, keys in zip(pools, tasks, names.find_differing_keys(tasks), strict=True):
+        budget = get_budget(pool.first.config)
+        options = [key for key in keys if key.startswith("env.") and key != "env.id"]
+        parts = (
+            names.get_env_name(task),
+            names.format_label(task, options),
+            f"{budget.count:,} {budget.unit}",
+            "old step rule" if has_new_rule and pool.first.step_rule == "old" else "",
+        )
+        titles.append(", ".join(filter(None, parts)))
+    return names.number_duplicates(titles)
+
+
+def _generate_names(pools: Sequence[RunPool]) -> dict[int, str]:
+    """Return names by `id(pool)`. Equal agents get equal names."""
+    own_pools = [pool for pool in pools if not pool.first.is_imported]
+    options = name_files([_select_options(pool, AGENT_KEYS) for pool in own_pools])
+    agents = dict(zip(map(id, own_pools), options, strict=True))
+    identities = {key: names.compute_identity(agent) for key, agent in agents.items()}
+    distinct = {identities[key]: agent for key, agent in agents.items()}
+    generated = dict(
+        zip(distinct, names.create_names([*distinct.values()], "{agent}"), strict=True)
+    )
+    return {
+        id(pool): pool.first.run.name if pool.first.is_imported else generated[identities[id(pool)]]
+        for pool in pools
+    }
+
+
+def create_setting_names(panels: Sequence[Sequence[RunPool]]) -> list[list[str]]:
+    """Return each setting's name, which is unique in its panel and identifies it across panels.
+
+    A label is the name. If several settings of a panel share it, what differs is appended.
+    """
+    pools = [pool for panel in panels for pool in panel]
+    generated = _generate_names(pools)
+    named = {id(pool): pool.label or generated[id(pool)] for pool in pools}
+    shared_labels = {
+        label
+        for panel in panels
+        for label, count in Counter(pool.label for pool in panel).items()
+        if label and count > 1
+    }
+    for label in shared_labels:
+        suffixes = _generate_names([pool for pool in pools if pool.label == label])
+        if len(set(suffixes.values())) > 1:
+            named |= {key: f"{label} ({suffix})" for key, suffix in suffixes.items()}
+    return [_append_versions(panel, [named[id(pool)] for pool in panel]) for panel in panels]
+
+
+def _append_versions(pools: Sequence[RunPool], base_names: Sequence[str]) -> list[str]:
+    digests = [pool.first.package_version for pool in pools]
+    version_counts = Counter(name for name, _ in set(zip(base_names, digests, strict=True)))
+    return names.number_duplicates(
+        [
+            f"{name} version={digest}" if version_counts[name] > 1 and digest else name
+            for name, digest in zip(base_names, digests, strict=True)
+        ]
+    )

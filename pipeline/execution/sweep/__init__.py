@@ -1,0 +1,1 @@
+"""A sweep from its request to its report: new, resumed or repeated."""

@@ -1,0 +1,1 @@
+"""Searches: their trials, their winners, and what later comparisons must know of them."""

@@ -1,0 +1,153 @@
+"""Runs the trials of a search. Resuming replays the studies over the stored objectives."""
+
+import contextlib
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pipeline.config.naming import names
+from pipeline.config.schema.jobs import Job
+from pipeline.config.search_trials import create_trial_config
+from pipeline.config.validation.checks import ConfigValidator
+from pipeline.core.errors import InputError, RunError
+from pipeline.execution.context import ExecutionContext
+from pipeline.execution.sweep.recording import SweepRecorder
+from pipeline.execution.tuning.studies import Study
+from pipeline.tracking import lookup
+from pipeline.tracking.runs import contents
+from pipeline.tracking.store import Store, StoredRun
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`job` is None if validation refused `params`, for the reason `error`."""
+
+    study: Study
+    number: int
+    params: dict[str, Any]
+    job: Job | None
+    error: str | None = None
+
+
+def execute_trials(
+    studies: Sequence[Study],
+    recorder: SweepRecorder,
+    context: ExecutionContext,
+    stored_runs: Sequence[StoredRun] = (),
+) -> list[Trial]:
+    """Run all the trials of `studies`, except those that ended in `stored_runs`.
+
+    Each round launches the next batch of every study together. Raises RunError if errors have
+    stopped every study that has ranges.
+    """
+    ended = _index_ended_runs(stored_runs)
+    trials: list[Trial] = []
+    with contextlib.closing(ConfigValidator()) as validator:
+        while batch := _propose_round(studies, recorder, context, validator):
+            jobs = [trial.job for trial in batch if trial.job]
+            objectives = {
+                job.index: _read_stored_objective(job, ended[job.index], context)
+                for job in jobs
+                if job.index in ended
+            }
+            remaining = [job for job in jobs if job.index not in ended]
+            objectives |= _launch_trials(remaining, recorder, context)
+            for trial in batch:
+                objective = objectives[trial.job.index] if trial.job else math.nan
+                trial.study.report_objective(trial.number, objective)
+            _record_errors(batch, recorder)
+            trials += batch
+    messages = [_describe_stop(study) for study in studies if study.is_stopped]
+    if all(study.is_stopped for study in studies if study.plan.ranges):
+        remedy = "Fix the cause, or narrow the ranges if only some values fail."
+        raise RunError("\n".join([f"Search {recorder.sweep.id} is unfinished.", *messages, remedy]))
+    recorder.notes += messages
+    return trials
+
+
+def _record_errors(batch: Sequence[Trial], recorder: SweepRecorder) -> None:
+    """Give each study without a score its new errors. Divergence and refusal are no errors."""
+    failed = [(trial.study, trial.job) for trial in batch if not trial.study.has_score]
+    runs = _index_ended_runs(recorder.collect_runs()) if failed else {}
+    for study, job in failed:
+        if job and (run := runs.get(job.index)) and "diverged" not in run.tags:
+            study.errors.append(run.tags.get("error", f"no value of {job.config['objective']}"))
+
+
+def _describe_stop(study: Study) -> str:
+    return (
+        f"{study.plan.setting} on {study.plan.task} was stopped, as {len(study.errors)} trials"
+        f" failed and none gave a score. The first: {study.errors[0]}"
+    )
+
+
+def _index_ended_runs(runs: Sequence[StoredRun]) -> dict[int, StoredRun]:
+    return {int(run.tags["job"]): run for run in runs if run.status in ("FINISHED", "FAILED")}
+
+
+def _propose_round(
+    studies: Sequence[Study],
+    recorder: SweepRecorder,
+    context: ExecutionContext,
+    validator: ConfigValidator,
+) -> list[Trial]:
+    batch = []
+    for study in studies:
+        for number, params in study.propose_batch():
+            name = f"{study.plan.prefix} {names.format_label(params, list(params))}".strip()
+            try:
+                config = create_trial_config(study.plan, params, validator)
+            except InputError as error:
+                recorder.notes.append(f"Left out: {name} (not run): {error}")
+                batch.append(Trial(study, number, params, None, str(error)))
+                continue
+            overrides = [f"{key}={names.format_value(value)}" for key, value in params.items()]
+            config = context.apply_workers(config)
+            job = Job(len(recorder.jobs), name, study.plan.experiment, config, overrides)
+            recorder.jobs.append(job)
+            batch.append(Trial(study, number, params, job))
+    return batch
+
+
+def _get_objective(job: Job, run: StoredRun) -> float:
+    is_finished = run.status == "FINISHED"
+    return run.metrics.get(job.config["objective"], math.nan) if is_finished else math.nan
+
+
+def _read_stored_objective(job: Job, run: StoredRun, context: ExecutionContext) -> float:
+    if run.status == "FINISHED":
+        stored_config = lookup.load_config(context.store_executor, run)
+        if names.compute_identity(stored_config) != names.compute_identity(job.config):
+            raise InputError(
+                f"The search cannot be resumed: its trial {run.name} is now proposed as"
+                f" {job.name}, as after a change of Optuna's version."
+            )
+    return _get_objective(job, run)
+
+
+def _launch_trials(
+    jobs: Sequence[Job], recorder: SweepRecorder, context: ExecutionContext
+) -> Mapping[int, float]:
+    """Later trials depend on every objective, so a job whose worker dies is launched again."""
+    objectives: dict[int, float] = {}
+    for _ in range(2):
+        objectives |= context.launcher.launch_jobs(jobs, recorder)
+        if jobs := [job for job in jobs if job.index not in objectives]:
+            ended = _index_ended_runs(runs := recorder.collect_runs())
+            objectives |= {
+                j.index: _get_objective(j, ended[j.index]) for j in jobs if j.index in ended
+            }
+            jobs = [job for job in jobs if job.index not in ended]
+    for job in jobs:
+        if not any(run.tags["job"] == str(job.index) for run in runs):
+            raise RunError(
+                "\n".join(dict.fromkeys(recorder.notes))
+                + f"\nThe launcher did not start {job.name}: `testbed resume {recorder.sweep.id}`"
+                " continues the search."
+            )
+        record = contents.create_run_record(job, recorder.sweep)
+        record = contents.mark_failed(record, RunError("Its worker process died twice."), "")
+        recorder.add_delivery(context.store_executor.submit_write(Store.deliver_record, record))
+        objectives[job.index] = math.nan
+    return objectives

@@ -1,0 +1,137 @@
+"""Selects each study's winner, and plans the winners' jobs on a fresh seed."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Literal
+
+from pipeline.analysis.importance import estimate_importances
+from pipeline.config.config_files import COMPONENT_GROUPS
+from pipeline.config.schema.jobs import Job
+from pipeline.config.schema.search_data import (
+    SearchPlan,
+    SearchRange,
+    StudyResult,
+    TrialResult,
+    TuningResult,
+)
+from pipeline.config.validation.components import parse_component
+from pipeline.core.errors import InputError
+from pipeline.execution.sweep.fresh_seeds import get_fresh_seed
+from pipeline.execution.tuning.search import Trial
+from pipeline.execution.tuning.studies import Study
+from pipeline.tracking.store import StoredRun
+
+# Fractions of a continuous range. The wider one applies if no trial lies beyond the winner.
+_EDGE_MARGIN, _UNBRACKETED_EDGE_MARGIN = 0.05, 0.2
+
+
+def select_winners(
+    search_id: str,
+    search: SearchPlan,
+    studies: Sequence[Study],
+    trials: Sequence[Trial],
+    runs: Sequence[StoredRun],
+) -> tuple[TuningResult, list[Job]]:
+    """Return what the search found, and the winners' jobs.
+
+    `studies` holds those of `search.studies` that have ranges. The others run as they are.
+    """
+    runs_by_job = {int(run.tags["job"]): run for run in runs}
+    searched = {id(study.plan): study for study in studies}
+    has_one_task = len({plan.task for plan in search.studies}) == 1
+    results = []
+    jobs: list[Job] = []
+    for plan in search.studies:
+        config = plan.templates[0]
+        if study := searched.get(id(plan)):
+            own = [trial for trial in trials if trial.study is study]
+            result, winner = _summarize_study(study, own, runs_by_job)
+            results.append(result)
+            if winner is None:
+                continue
+            config = winner.config
+        config = config | {"seed": get_fresh_seed(config["seed"]), "label": plan.setting}
+        name = plan.setting if has_one_task else f"{plan.setting} on {plan.task}"
+        jobs.append(Job(len(jobs), name, plan.experiment, config))
+    seed = search.studies[0].templates[0]["seed"]
+    sampler = search.sampler["_target_"].rpartition(".")[2]
+    trial_count = max(study.trial_count for study in studies)
+    return TuningResult(search_id, trial_count, sampler, seed, get_fresh_seed(seed), results), jobs
+
+
+def _summarize_study(
+    study: Study, trials: Sequence[Trial], runs: dict[int, StoredRun]
+) -> tuple[StudyResult, Job | None]:
+    plan, metric = study.plan, study.plan.templates[0]["objective"]
+    results = []
+    for trial in trials:
+        if trial.job and (run := runs.get(trial.job.index)):
+            value = run.metrics.get(metric) if run.status == "FINISHED" else None
+            results.append(TrialResult(trial.params, value, run.id, run.tags.get("error")))
+        else:
+            results.append(TrialResult(trial.params, None, None, trial.error))
+    values = {index: r.value for index, r in enumerate(results) if r.value is not None}
+    select = max if plan.direction == "maximize" else min
+    best = select(values, key=values.__getitem__) if values else None
+    winner = None if best is None else trials[best].job
+    best_params, edges = None, {}
+    if best is not None and winner:
+        best_params = {k: v for k, v in trials[best].params.items() if _has_key(winner.config, k)}
+        for key, value in best_params.items():
+            edge = find_edge(plan.ranges[key], value, [trial.params[key] for trial in trials])
+            if edge and can_extend_range(winner.config, key, plan.ranges[key], edge):
+                edges[key] = edge
+    result = StudyResult(
+        setting=plan.setting,
+        task=plan.task,
+        metric=metric,
+        direction=plan.direction,
+        ranges=plan.ranges,
+        trials=results,
+        best_params=best_params,
+        best_value=None if best is None else values[best],
+        edges=edges,
+    )
+    return replace(result, importances=estimate_importances(result)), winner
+
+
+def _has_key(config: Mapping[str, Any], key: str) -> bool:
+    """Where the agent or the features are searched too, the winner's may lack an option."""
+    group, *options = re.split(r"[.\[]", key)
+    return bool(config.get(group)) and all(option in config[group] for option in options[:1])
+
+
+def find_edge(
+    search_range: SearchRange, best: Any, tried: Sequence[Any]
+) -> Literal["low", "high"] | None:
+    """Return the end of `search_range` beyond which a value better than `best` may lie."""
+    if search_range.choices is not None:
+        choices = search_range.choices
+        is_numeric = all(type(choice) in (int, float) for choice in choices)
+        if not is_numeric or len(set(choices)) < 2:
+            return None
+        return "low" if best == min(choices) else "high" if best == max(choices) else None
+    position = search_range.compute_distance(search_range.low, best)
+    if position <= (_UNBRACKETED_EDGE_MARGIN if best == min(tried) else _EDGE_MARGIN):
+        return "low"
+    if 1 - position <= (_UNBRACKETED_EDGE_MARGIN if best == max(tried) else _EDGE_MARGIN):
+        return "high"
+    return None
+
+
+def can_extend_range(
+    config: Mapping[str, Any], key: str, search_range: SearchRange, edge: Literal["low", "high"]
+) -> bool:
+    """Return False if the option `key` allows no value beyond that end, such as epsilon < 0."""
+    group, _, option = key.partition(".")
+    if group not in COMPONENT_GROUPS or option not in (config.get(group) or ()):
+        return True
+    ends: list[Any] = search_range.choices or [search_range.low, search_range.high]
+    end, sign = (min(ends), -1) if edge == "low" else (max(ends), 1)
+    for distance in 1e-6 * (abs(end) or 1), 1:  # the second is for an integer option
+        with suppress(InputError):
+            parse_component(group, {**config[group], option: end + sign * distance}, None)
+            return True
+    return False

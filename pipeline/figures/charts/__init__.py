@@ -1,0 +1,1 @@
+"""Builds charts from results."""

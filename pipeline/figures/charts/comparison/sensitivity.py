@@ -1,0 +1,143 @@
+"""Scalars against a swept option."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.analysis.results import Comparison, Panel, Setting
+from pipeline.config.naming.names import format_value
+from pipeline.config.schema.report_options import ReportOptions
+from pipeline.core.protocols import Floats
+from pipeline.figures import views
+from pipeline.figures.chart import Axis, Chart, EdgeMarkers, Layer, Line
+from pipeline.figures.charts.comparison import parameters
+from pipeline.figures.charts.comparison.parameters import Series
+from pipeline.figures.formatting import STATISTIC_LABELS
+from pipeline.figures.render.text import truncate_text
+from pipeline.figures.spec import FigureSpec
+from pipeline.figures.styles import LineStyle, get_diverged_style, get_line_style
+
+_MAX_PANELS, _MAX_CHARTS = 6, 12
+
+
+class _Plot(NamedTuple):
+    panel: Panel
+    metrics: list[str]
+    series: list[Series]  # each has one key
+    is_connected: bool  # False where other numbers vary as well
+
+
+def build_sensitivity(comparison: Comparison) -> FigureSpec | None:
+    report = comparison.report
+    panels = views.group_panels(comparison, any(map(parameters.is_task_key, report.x or ())))
+    setting_names = {
+        setting.run_ids[0]: setting.name
+        for panel in comparison.panels
+        for setting in views.list_all_settings(panel)
+    }
+    plots = [
+        plot
+        for panel in panels[:_MAX_PANELS]
+        for plot in _select_plots(panel, report, setting_names, len(panels) == 1)
+    ][:_MAX_CHARTS]
+    if not plots:
+        return None
+    labels = (views.get_label(report, series.label) for plot in plots for series in plot.series)
+    styles = views.assign_styles(labels, report)
+    charts = [_create_chart(plot, styles, report) for plot in plots]
+    has_diverged = any(isinstance(layer, EdgeMarkers) for c in charts for layer in c.layers)
+    statistic = f"{STATISTIC_LABELS[comparison.statistic]}s"
+    caption = views.describe_uncertainty([plot.panel for plot in plots], statistic, "intervals")
+    caption += views.describe_omitted_panels(min(len(panels), _MAX_PANELS), len(panels))
+    groups = [charts] if len(panels) == 1 else [[chart] for chart in charts]
+    return FigureSpec(caption, groups, {"diverged": get_diverged_style()} if has_diverged else {})
+
+
+def select_metrics(panel: Panel, report: ReportOptions, default_count: int) -> list[str]:
+    """Return the scalars of `report.y` that `panel` has, or else its first `default_count`."""
+    available = {metric for setting in panel.settings for metric in setting.estimates}
+    defaults = [m for m in dict.fromkeys([panel.ranked_by, *panel.metrics]) if m in available]
+    return [metric for metric in report.y or () if metric in available] or defaults[:default_count]
+
+
+def _select_plots(
+    panel: Panel, report: ReportOptions, setting_names: Mapping[str, str], is_only_panel: bool
+) -> Iterator[_Plot]:
+    is_main = report.figure == "sensitivity"
+    metrics = select_metrics(panel, report, 2 if is_only_panel and not is_main else 1)
+    if not metrics:
+        return
+    metric_lists = [metrics] if report.y else [[metric] for metric in metrics]
+    if report.x:
+        if along := parameters.find_series_along(panel, report.x, setting_names):
+            yield from (_Plot(panel, own, along, True) for own in metric_lists)
+        return
+    found = parameters.find_numeric_series(panel)
+    single = [
+        series._replace(label=f"{series.label}: {parameters.format_keys(series.keys)}")
+        if series.label
+        else series
+        for series in found
+        if len(series.keys) == 1
+    ]
+    if any(len(series.points) > 2 or is_main for series in single):
+        yield from (_Plot(panel, own, single, True) for own in metric_lists)
+    for series in found:
+        if len(series.keys) > 1 and not series.is_grid():
+            for key in series.keys:
+                yield _Plot(panel, metric_lists[0], [series._replace(keys=(key,))], False)
+        elif len(series.keys) > 1 and is_main:
+            along = parameters.find_series_along(panel, series.keys[:1], setting_names)
+            yield _Plot(panel, metric_lists[0], along, True)
+            return
+
+
+def _create_chart(plot: _Plot, styles: Mapping[str, LineStyle], report: ReportOptions) -> Chart:
+    x_label = parameters.format_keys([series.keys[0] for series in plot.series], report)
+    values = [[p.options[series.keys[0]] for p in series.points] for series in plot.series]
+    if all(parameters.is_number(value) for own in values for value in own):
+        scale = report.x_scale if report.figure == "sensitivity" else None
+        x_axis = parameters.create_parameter_axis(
+            x_label, [v for own in values for v in own], scale
+        )
+    else:
+        levels = list(dict.fromkeys(format_value(value) for own in values for value in own))
+        values = [[levels.index(format_value(value)) for value in own] for own in values]
+        ticks = [truncate_text(views.get_label(report, level), 16) for level in levels]
+        x_axis = Axis(x_label, (-0.3, len(levels) - 0.7), ticks=dict(enumerate(ticks)))
+    layers: list[Layer] = []
+    for label in styles:  # the order of the legend
+        for series, x in zip(plot.series, values, strict=True):
+            if views.get_label(report, series.label) == label:
+                layers += _create_layers(plot, series, np.array(x, np.float64), styles, report)
+    y_label = ", ".join(views.get_scalar_label(report, metric) for metric in plot.metrics)
+    return Chart(plot.panel.title, x_axis, Axis(y_label), layers)
+
+
+def _create_layers(
+    plot: _Plot, series: Series, x: Floats, styles: Mapping[str, LineStyle], report: ReportOptions
+) -> Iterator[Layer]:
+    """Several metrics of one series share its color, and differ in their dashes."""
+    label, order = views.get_label(report, series.label), np.argsort(x, kind="stable")
+    style, points, x = styles[label], [series.points[index] for index in order], x[order]
+    for index, metric in enumerate(plot.metrics):
+        estimates = [point.get_estimate(metric) for point in points]
+        y = np.array([np.nan if e is None else e.value for e in estimates])
+        margins = np.array([0 if e is None else e.margin or 0 for e in estimates])
+        name, own_style = label, style
+        if len(plot.metrics) > 1:
+            name = ", ".join(filter(None, [label, views.get_scalar_label(report, metric)]))
+            own_style = get_line_style(index)
+            if len(styles) > 1:
+                own_style = style._replace(dashes=own_style.dashes)
+            if isinstance(report.colors, dict):
+                own_style = own_style._replace(color=report.colors.get(name, own_style.color))
+            name = views.get_label(report, name)
+        if not plot.is_connected:
+            own_style = own_style._replace(width=0)
+        yield Line(x, y, own_style, name, (y - margins, y + margins), discrete=True)
+    is_diverged = [not isinstance(point.setting, Setting) for point in points]
+    if any(is_diverged):
+        is_minimized = plot.panel.schema.get_scalar(plot.metrics[0]).direction == "minimize"
+        yield EdgeMarkers(x[is_diverged], get_diverged_style(style.color), top=is_minimized)

@@ -1,0 +1,72 @@
+"""Figures across tasks (Agarwal et al., 2021): performance profiles and aggregate scores."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from pipeline.analysis.results import Comparison
+from pipeline.analysis.task_results import Interval, TaskAggregate
+from pipeline.figures import views
+from pipeline.figures.chart import Axis, Chart, Layer, Line
+from pipeline.figures.charts.comparison.distribution import create_row_axis
+from pipeline.figures.spec import FigureSpec
+from pipeline.figures.styles import MUTED, LineStyle
+
+AGGREGATE_LABELS = {
+    "iqm": "Interquartile mean",
+    "median": "Median",
+    "mean": "Mean",
+    "optimality_gap": "Optimality gap",
+}
+_MAX_ROWS = 20
+
+
+def build_profile(comparison: Comparison) -> FigureSpec | None:
+    aggregate = comparison.aggregate
+    if aggregate is None or not aggregate.settings:
+        return None
+    profiles = {setting.name: setting.profile for setting in aggregate.settings}
+    layers: list[Layer] = []
+    for name, style in views.assign_setting_styles(comparison.panels, comparison.report).items():
+        if profile := profiles.get(name):
+            interval = None if style == MUTED else (profile.ci_low, profile.ci_high)
+            layers.append(Line(aggregate.thresholds, profile.fractions, style, name, interval))
+    y_axis = Axis("Share of scores > τ", (-0.03, 1.03))
+    chart = Chart("", Axis("Normalised score τ"), y_axis, layers)
+    return FigureSpec(f"performance profiles {_describe_scope(aggregate, 'bands')}", [[chart]])
+
+
+def _describe_scope(aggregate: TaskAggregate, marks: str) -> str:
+    task_count, has_interval = len(aggregate.tasks), [s.has_interval for s in aggregate.settings]
+    total = f" of {task_count + len(aggregate.excluded_tasks)}" * bool(aggregate.excluded_tasks)
+    uncertainty = f", 95% {marks}" + " (none for one replicate)" * (not all(has_interval))
+    return f"over {task_count}{total} tasks" + uncertainty * any(has_interval)
+
+
+def build_aggregate(comparison: Comparison) -> FigureSpec | None:
+    aggregate, report = comparison.aggregate, comparison.report
+    if aggregate is None or not aggregate.settings:
+        return None
+    styles = views.assign_setting_styles(comparison.panels, report)
+    statistics = {setting.name: setting.statistics for setting in aggregate.settings[:_MAX_ROWS]}
+    names = views.sort_names(statistics, report)
+    charts = [
+        _create_interval_chart(
+            views.get_label(report, key, label), names, [statistics[n][key] for n in names], styles
+        )
+        for key, label in AGGREGATE_LABELS.items()
+    ]
+    caption = f"normalised scores {_describe_scope(aggregate, 'intervals')}"
+    caption += f"; the best {len(names)}" * (len(names) < len(aggregate.settings))
+    return FigureSpec(caption, [charts])
+
+
+def _create_interval_chart(
+    label: str, names: list[str], intervals: Sequence[Interval], styles: Mapping[str, LineStyle]
+) -> Chart:
+    layers: list[Layer] = []
+    for index, (name, interval) in enumerate(zip(names, intervals, strict=True)):
+        value, low, high, y = np.array([*interval, 0.15 - index])[:, None]
+        style = styles[name]._replace(width=2.0, marker=styles[name].marker or "o")
+        layers.append(Line(value, y, style, "", (low, high), True, horizontal_interval=True))
+    return Chart("", Axis(label), create_row_axis(names), layers, row_count=len(names))

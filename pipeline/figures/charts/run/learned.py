@@ -1,0 +1,72 @@
+"""The charts of a run's learned.png.
+
+To show something new, add a function to `_BUILDERS`. It asks the environment for a capability and
+`LearnedResult.arrays` for its data, and returns charts, or none if it does not apply.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.config.schema.run_config import RunConfig
+from pipeline.core.environment import Environment
+from pipeline.core.protocols import Array
+from pipeline.figures.chart import Axis, Chart, Line
+from pipeline.figures.charts.run import approximation, arms
+from pipeline.figures.charts.run.grid import create_grid_charts
+from pipeline.figures.colors import get_run_color
+from pipeline.figures.styles import LineStyle
+from pipeline.simulation.evaluation.exact import ExpectedModel, compute_optimal_policy
+
+
+class LearnedResult(NamedTuple):
+    config: RunConfig
+    env: Environment
+    arrays: Mapping[str, Array]  # `Aggregate.learned`
+
+
+def create_learned_charts(result: LearnedResult) -> list[Chart]:
+    """Return the charts of the first builder that applies."""
+    return next(filter(None, (build(result) for build in _BUILDERS)), [])
+
+
+def _build_grid_charts(result: LearnedResult) -> list[Chart]:
+    arrays, layout = result.arrays, result.env.get_grid_layout()
+    if layout is None or not {"mean_values", "visits"} <= arrays.keys():
+        return []
+    values = arrays["mean_values"].max(axis=1)
+    panels = {"Learned values and share of policies": (values, arrays.get("policy"))}
+    if "optimal_values" in arrays and (model := result.env.get_transition_model()):
+        policy = compute_optimal_policy(ExpectedModel.from_model(model))
+        panels["Optimal return and first action"] = arrays["optimal_values"].max(axis=1), policy
+    return create_grid_charts(layout, panels, arrays["visits"].sum(axis=1))
+
+
+def _build_state_charts(result: LearnedResult) -> list[Chart]:
+    arrays = result.arrays
+    if not {"mean_values", "visits"} <= arrays.keys():
+        return []
+    visits = arrays["visits"].sum(axis=1)
+    states = np.flatnonzero(visits)
+    style, state_axis = LineStyle(get_run_color(0), width=0), Axis("State", integer=True)
+    x, x_axis = states, state_axis
+    if "optimal_values" in arrays:
+        x = arrays["optimal_values"][states].max(axis=1)
+        x_axis = Axis("Optimal return from the state")
+    value_points = Line(x, arrays["mean_values"][states].max(axis=1), style, discrete=True)
+    visit_points = Line(states, visits[states], style, discrete=True)
+    return [
+        Chart("Visited states", x_axis, Axis("Learned value"), [value_points]),
+        Chart("", state_axis, Axis("Visits per replicate"), [visit_points]),
+    ]
+
+
+_BUILDERS: tuple[Callable[[LearnedResult], list[Chart]], ...] = (
+    lambda result: arms.create_bandit_charts(*result),
+    _build_grid_charts,
+    lambda result: approximation.create_prediction_charts(result.env, result.arrays),
+    lambda result: approximation.create_policy_charts(result.env, result.arrays),
+    lambda result: approximation.create_surface_charts(*result),
+    _build_state_charts,
+)

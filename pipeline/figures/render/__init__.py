@@ -1,0 +1,1 @@
+"""Draws charts: with Matplotlib, as a raster image, or in a browser."""

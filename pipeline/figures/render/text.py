@@ -1,0 +1,57 @@
+"""Fits labels into the space that a figure has for them, and formats tick labels."""
+
+import math
+import re
+import textwrap
+from collections.abc import Sequence
+
+from pipeline.figures.render.fonts import count_text_columns
+
+_PREFIXES = {3: "k", 6: "M", 9: "G"}
+
+
+def truncate_text(text: str, max_columns: int = 70) -> str:
+    """Return `text`, with an ellipsis in place of its middle if it is wider than `max_columns`."""
+    columns = count_text_columns(text)
+    if columns <= max_columns:
+        return text
+    half = max(1, (max_columns * len(text) // columns - 1) // 2)
+    return f"{text[:half]}…{text[-half:]}"
+
+
+def wrap_text(text: str, max_columns: int, max_lines: int = 3) -> list[str]:
+    """Return the lines of `text`, each at most about `max_columns` wide."""
+    width = max(4, max_columns * len(text) // max(1, count_text_columns(text)))
+    joined = re.sub(r"(?<=\d) (?=steps|episodes)", "\0", text)  # a budget stays on one line
+    lines = [line.replace("\0", " ") for line in textwrap.wrap(joined, width)]
+    if len(lines) > max_lines:
+        lines[max_lines - 1 :] = [truncate_text(" ".join(lines[max_lines - 1 :]), max_columns)]
+    return lines
+
+
+def format_ticks(values: Sequence[float]) -> list[str]:
+    """Return the shortest labels that tell evenly spaced `values` apart, such as 0, 50k, 100k."""
+    if len(values) < 2:
+        return [f"{value:g}" for value in values]
+    step, largest = abs(values[1] - values[0]), max(map(abs, values))
+    exponent = math.floor(math.log10(largest))
+    if not -4 <= exponent < 12:
+        digits = max(0, exponent - math.floor(math.log10(step))) + 2
+        return [f"{value:.{digits}g}" if abs(value) > step / 2 else "0" for value in values]
+    power = 0 if exponent < 4 or step < 10 ** (exponent // 3 * 3 - 2) else exponent // 3 * 3
+    unit_step = step / 10**power
+    decimals = next(
+        (count for count in range(16) if abs(round(unit_step, count) / unit_step - 1) < 1e-3), 16
+    )
+    return [
+        f"{value / 10**power:z.{decimals}f}{_PREFIXES.get(power, '')}" if value else "0"
+        for value in values
+    ]
+
+
+def format_log_tick(value: float) -> str:
+    """Return a label that needs no other tick for its precision."""
+    power = int(math.log10(value)) // 3 * 3 if value >= 1e4 else 0
+    if power in _PREFIXES:
+        return f"{value / 10**power:.3g}{_PREFIXES[power]}"
+    return f"{value:.4g}" if value >= 1000 else f"{value:.3g}"

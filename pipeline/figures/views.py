@@ -1,0 +1,174 @@
+"""Which settings share a plot, in which order, and in which line styles."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from pipeline.analysis.results import Comparison, DivergedSetting, Estimate, Panel, Setting
+from pipeline.config.naming.names import number_duplicates
+from pipeline.config.schema.report_options import ReportOptions
+from pipeline.figures.colors import PALETTE, get_run_color
+from pipeline.figures.styles import MUTED, LineStyle, get_line_style
+
+MAX_PANELS = 24
+_HIGHLIGHTED_COUNT = 6
+
+
+def get_label(report: ReportOptions, name: str, default: str | None = None) -> str:
+    """Return the text that `report.labels` gives `name`, or else `default` or `name`."""
+    labels = report.labels if isinstance(report.labels, dict) else {}
+    return labels.get(name, default or name)
+
+
+def get_scalar_label(report: ReportOptions, name: str, for_print: bool = False) -> str:
+    """Return a scalar's label. In print, `mean_reward` defaults to "Mean reward"."""
+    words = name.replace("_", " ")
+    default = words[:1].upper() + words[1:] if for_print or report.width else name
+    return get_label(report, name, default)
+
+
+def list_all_settings(panel: Panel) -> list[Setting | DivergedSetting]:
+    return [*panel.settings, *panel.diverged]
+
+
+def group_panels(comparison: Comparison, merge_all: bool = False) -> list[Panel]:
+    """Return the panels as they are plotted. A merged panel has no tests, and is not ranked.
+
+    Panels that each hold only the same setting are merged. With `merge_all` or
+    `report.merge_panels`, all panels whose budgets have the same unit are.
+    """
+    groups: dict[Hashable, list[Panel]] = defaultdict(list)
+    for index, panel in enumerate(comparison.panels):
+        first, *others = list_all_settings(panel)
+        key: Hashable = index
+        if merge_all or comparison.report.merge_panels:
+            key = panel.unit
+        elif not others:
+            key = first.config["env"]["name"], first.name, panel.ranked_by, panel.unit
+        groups[key].append(panel)
+    return [
+        panels[0] if len(panels) == 1 else _merge_panels(panels, comparison.report)
+        for panels in groups.values()
+    ]
+
+
+def _merge_panels(panels: Sequence[Panel], report: ReportOptions) -> Panel:
+    """Name each setting by the parts of its name and its panel's title that tell it apart."""
+    members = [(panel, setting) for panel in panels for setting in list_all_settings(panel)]
+    parts = [[setting.name, *panel.title.split(", ")] for panel, setting in members]
+    common = [part for part in parts[0] if all(part in others for others in parts)]
+    names = [", ".join(part for part in own if part not in common) for own in parts]
+    names = number_duplicates([get_label(report, name) for name in names])
+    renamed = list(zip(names, (setting for _, setting in members), strict=True))
+    first = next((panel for panel in panels if panel.settings), panels[0])
+    schemas = [panel.schema for panel in panels]
+    schema = replace(
+        first.schema,
+        curves=tuple({spec.name: spec for s in schemas for spec in s.curves}.values()),
+        scalars=tuple({spec.name: spec for s in schemas for spec in s.scalars}.values()),
+    )
+    return Panel(
+        title=get_label(report, f"{', '.join(common)} (different tasks, not ranked)".strip()),
+        unit=first.unit,
+        schema=schema,
+        metrics=first.metrics,
+        ranked_by=first.ranked_by,
+        settings=[replace(s, name=name) for name, s in renamed if isinstance(s, Setting)],
+        diverged=[s._replace(name=name) for name, s in renamed if not isinstance(s, Setting)],
+        reference_values={
+            key: value
+            for key, value in first.reference_values.items()
+            if all(panel.reference_values.get(key) == value for panel in panels)
+        },
+    )
+
+
+def sort_names(names: Iterable[str], report: ReportOptions) -> list[str]:
+    """Return the distinct `names`, with those of `report.order` first."""
+    distinct = dict.fromkeys(names)
+    candidates = (own for name in report.order or () for own in (name, get_label(report, name)))
+    first = [name for name in candidates if name in distinct]
+    return list(dict.fromkeys([*first, *distinct]))
+
+
+def assign_styles(
+    names: Iterable[str], report: ReportOptions, default_colors: Mapping[str, str] | None = None
+) -> dict[str, LineStyle]:
+    """Return a distinct style for each of `names`, in the order of the legend."""
+    ordered, colors = sort_names(names, report), dict(default_colors or {})
+    if isinstance(report.colors, list):
+        colors |= zip(ordered, report.colors, strict=False)
+    elif report.colors:
+        colors |= report.colors | {get_label(report, k): v for k, v in report.colors.items()}
+    return {name: get_line_style(index, colors.get(name)) for index, name in enumerate(ordered)}
+
+
+def assign_setting_styles(panels: Sequence[Panel], report: ReportOptions) -> dict[str, LineStyle]:
+    """Return a style for each setting's name. Of many settings, all but the best few are muted."""
+    indices: dict[str, int] = {}
+    for panel in panels:
+        for setting in panel.settings:
+            indices.setdefault(setting.name, setting.job_index)
+    # A setting has the color of its first run in MLflow, unless the runs come from several sweeps
+    # or many seeds would use up the palette.
+    is_many = len(indices) > len(PALETTE)
+    uses_job_colors = len(set(indices.values())) == len(indices) and (
+        is_many or max(indices.values(), default=0) < len(PALETTE)
+    )
+    colors = {
+        name: get_run_color(job_index if uses_job_colors else index)
+        for index, (name, job_index) in enumerate(indices.items())
+    }
+    highlighted = set(indices)
+    if is_many:
+        ranks = sorted(
+            (rank, panel.settings[index].name)
+            for panel in panels
+            for rank, index in enumerate(panel.rank_settings())
+        )
+        highlighted = set(list(dict.fromkeys(name for _, name in ranks))[:_HIGHLIGHTED_COUNT])
+        highlighted |= {*(report.order or ()), *(report.colors or ())}
+    styles = assign_styles((name for name in indices if name in highlighted), report, colors)
+    return styles | {name: MUTED for name in indices if name not in styles}
+
+
+def list_estimates(panels: Iterable[Panel]) -> list[Estimate]:
+    """Return the settings' estimates of the tested scalars."""
+    return [
+        setting.estimates[metric]
+        for panel in panels
+        for setting in panel.settings
+        for metric in panel.metrics
+        if metric in setting.estimates
+    ]
+
+
+def has_intervals(panels: Iterable[Panel]) -> bool:
+    return any(estimate.margin is not None for estimate in list_estimates(panels))
+
+
+def count_tests(panel: Panel) -> int:
+    return sum(test.is_tested for test in panel.differences)
+
+
+def describe_uncertainty(panels: Sequence[Panel], statistic: str, marks: str) -> str:
+    """Return a caption such as `means, 95% bands`. `statistic` and `marks` are plural nouns."""
+    if not has_intervals(panels):
+        return "one replicate each"
+    is_mixed = any(setting.replicates == 1 for panel in panels for setting in panel.settings)
+    return f"{statistic}, 95% {marks}" + " (none for one replicate)" * is_mixed
+
+
+def describe_omitted_panels(shown_count: int, panel_count: int) -> str:
+    return f"; the first {shown_count} of {panel_count} panels" * (shown_count < panel_count)
+
+
+def find_best_settings(panel: Panel, metric: str) -> set[int]:
+    """Return the indices of the best setting on `metric`, and of those that none beats.
+
+    The set is empty if the best setting was not tested against any other.
+    """
+    leader = panel.leaders.get(metric)
+    if leader is None or len(leader.untested) == len(panel.rank_settings(metric)) - 1:
+        return set()
+    return {leader.setting_index, *leader.tied}

@@ -1,0 +1,1 @@
+"""What users supply: options, files, secrets and code."""

@@ -1,0 +1,1 @@
+"""Identifies a user's modules and objects by their content."""

@@ -1,0 +1,144 @@
+"""report.html, one file that needs no network, and the shorter HTML of a notebook cell."""
+
+import base64
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import jinja2
+
+from pipeline.analysis.results import QUANTILES, Comparison, Panel
+from pipeline.config.naming import names
+from pipeline.figures import formatting, views
+from pipeline.figures.charts.comparison.catalog import build_figure_specs
+from pipeline.figures.charts.comparison.parameters import flatten_swept_options
+from pipeline.figures.charts.comparison.tasks import AGGREGATE_LABELS
+from pipeline.figures.render import interactive
+from pipeline.figures.render.layout import lay_out_figure
+from pipeline.figures.spec import FigureSpec
+from pipeline.reporting.html.page_images import PageImage
+from pipeline.reporting.text import tuning
+from pipeline.reporting.text.methods import describe_methods
+from pipeline.reporting.text.notes import describe_notes
+from pipeline.reporting.text.task_verdict import describe_aggregate
+from pipeline.reporting.text.tuning_effort import format_effort
+from pipeline.reporting.text.verdict import summarize_panel
+
+MAX_BYTES = 1_500_000
+# These bound the size of the page; the CSV files hold everything.
+_MAX_PANELS, _MAX_ROWS, _MAX_DIFFERENCE_ROWS, _NOTEBOOK_ROWS = 60, 300, 180, 15
+
+
+def render_report(
+    comparison: Comparison,
+    specs: Mapping[str, FigureSpec],
+    images: Mapping[str, list[PageImage]],
+    rerun_command: str,
+) -> str:
+    """Return the page. Those of `specs` that have no `images` are interactive.
+
+    A page above `MAX_BYTES` omits its largest figures, the main one last, and names their files.
+    """
+    panels = comparison.panels[:_MAX_PANELS]
+    max_rows = _MAX_ROWS // len(panels)
+    is_imported = [setting.is_imported for panel in comparison.panels for setting in panel.settings]
+    context = _create_context(comparison, panels, max_rows) | {
+        "specs": specs,
+        "max_difference_rows": _MAX_DIFFERENCE_ROWS // len(panels),
+        "options": _compare_options(panels, max_rows),
+        "test_counts": [views.count_tests(panel) for panel in panels],
+        "definitions": _define_metrics(comparison),
+        "methods": describe_methods(comparison),
+        "rerun_command": rerun_command,
+        "any_imported": any(is_imported),
+        "all_imported": bool(is_imported) and all(is_imported),
+    }
+    chart_data = interactive.convert_figures({n: s for n, s in specs.items() if n not in images})
+    images, main_name = dict(images), next(iter(specs))
+    while True:
+        page = _load_template("report.html").render(context, images=images, chart_data=chart_data)
+        if len(page.encode()) <= MAX_BYTES or not (figures := images | chart_data):
+            return page
+        largest = max(figures, key=lambda name: (name != main_name, len(repr(figures[name]))))
+        (images if largest in images else chart_data).pop(largest)
+
+
+def render_notebook_html(comparison: Comparison) -> str:
+    """Return a fragment with the verdict, the main figure and the rankings. It has no script."""
+    name, spec = next(iter(build_figure_specs(comparison).items()))
+    image = lay_out_figure(spec, comparison.title, comparison.report).figure.render_file("png")
+    return _load_template("notebook.html").render(
+        **_create_context(comparison, comparison.panels[: views.MAX_PANELS], _NOTEBOOK_ROWS),
+        figure_name=name,
+        image=base64.b64encode(image).decode(),
+    )
+
+
+@cache
+def _load_template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        optimized=False,  # each template is compiled to be rendered once
+        loader=jinja2.PackageLoader(__package__, "page"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.globals |= {
+        "formatting": formatting,
+        "tuning_text": tuning,
+        "views": views,
+        "summarize_panel": summarize_panel,
+        "format_effort": format_effort,
+        "quantiles": QUANTILES,
+        "aggregate_labels": AGGREGATE_LABELS,
+        "read_asset": lambda path: environment.loader.get_source(environment, path)[0],  # type: ignore[union-attr]
+    }
+    return environment.get_template(name)
+
+
+def _create_context(comparison: Comparison, panels: list[Panel], max_rows: int) -> dict[str, Any]:
+    return {
+        "comparison": comparison,
+        "panels": panels,
+        "max_rows": max_rows,
+        "task_verdict": describe_aggregate(comparison.aggregate, comparison.panels),
+        "notes": describe_notes(comparison),
+    }
+
+
+def _define_metrics(comparison: Comparison) -> dict[str, str]:
+    """Return the definition of each scalar that the tables or figures show."""
+    definitions = {}
+    for panel in comparison.panels:
+        for spec in panel.schema.scalars:
+            if spec.name in (*panel.metrics, *(comparison.report.y or ())):
+                better = "lower" if spec.direction == "minimize" else "higher"
+                definitions[spec.name] = f"{spec.description}; {better} is better"
+    return definitions
+
+
+def _compare_options(panels: list[Panel], max_rows: int) -> dict[str, Any]:
+    """Return each setting with the options in which it differs, and the other options."""
+    settings = [(panel, s) for panel in panels for s in panel.settings[:max_rows]]
+    values = [
+        flatten_swept_options(setting.config)
+        | {"seed": setting.seeds, "replicates": setting.replicates}
+        for _, setting in settings
+    ]
+    rows = [{key: names.format_value(value) for key, value in own.items()} for own in values]
+    first_values = {key: value for row in reversed(rows) for key, value in row.items()}
+    common = {
+        key: value
+        for key, value in sorted(first_values.items())
+        if all(row.get(key, value) == value for row in rows)
+    }
+    differing = [
+        {k: v for k, v in row.items() if k not in common and not k.endswith(("_target_", ".rows"))}
+        for row in rows
+    ]
+    return {
+        "settings": [(*pair, own) for pair, own in zip(settings, differing, strict=True)],
+        "common": common,
+    }

@@ -1,0 +1,207 @@
+"""The findings of a comparison as sentences."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+from pipeline.analysis.changes import MetricChange
+from pipeline.analysis.comparison import get_main_scalars
+from pipeline.analysis.results import ALPHA, QUANTILES, Comparison, Estimate, Leader, Panel
+from pipeline.analysis.statistics import POWER
+from pipeline.figures import views
+from pipeline.figures.formatting import (
+    MAX_NAMES,
+    format_count,
+    format_estimate,
+    format_interval,
+    format_names,
+    format_number,
+)
+from pipeline.reporting.text.notes import describe_notes
+from pipeline.reporting.text.task_verdict import describe_aggregate
+from pipeline.reporting.text.tuning_effort import describe_tuning_advantage, describe_unequal_tuning
+
+_SMALL_SAMPLE_LIMIT = 100  # below it, the verdict states the 3/n detection limit
+_MAX_REFERENCE_RANKS, _MAX_UNRANKED_SCORES = 5, 15
+_SKEW_MARGINS = 2  # a median this many half-widths from the mean is stated too
+_CHANGE_LABELS = {
+    "unchanged": "unchanged",
+    "exact": "an exact change, the same in every replicate",
+    "beyond_error": "beyond sampling error",
+    "within_error": "within sampling error",
+    "untestable": "one replicate",
+}
+
+
+def describe_comparison(comparison: Comparison) -> str:
+    """Return the verdict of every panel, the verdict across tasks and the notes, one a line."""
+    lines = [line for p in comparison.panels for line in (f"{p.title}:", *summarize_panel(p))]
+    lines += describe_aggregate(comparison.aggregate, comparison.panels)
+    return "\n".join([*lines, *describe_notes(comparison)])
+
+
+def summarize_panel(panel: Panel) -> list[str]:
+    """Return the verdict for use without a table: where nothing is ranked, it gives the scores."""
+    metric = panel.ranked_by
+    scores = [
+        f"The {metric} of {setting.name} is {format_estimate(setting.estimates[metric])}."
+        for setting in panel.settings
+        if metric not in panel.leaders and metric in setting.estimates
+    ]
+    return [*scores[:_MAX_UNRANKED_SCORES], *describe_panel(panel)]
+
+
+def describe_panel(panel: Panel) -> list[str]:
+    names = [setting.name for setting in panel.settings]
+    lines = [_describe_leader(panel, leader) for leader in panel.leaders.values()]
+    if panel.disagreement:
+        overall, final = (names[index] for index in panel.disagreement)
+        # Under a step budget, a higher return per episode does not imply a higher total.
+        curves = [spec.name for spec in panel.schema.curves]
+        is_total = curves[0] == "reward" and (panel.unit == "episodes" or "regret" in curves)
+        advantage = "earns more in all" if is_total else "is better overall"
+        lines.append(f"The two disagree: {overall} {advantage}, and {final} ends better.")
+    for a, b, step in panel.crossings[:MAX_NAMES]:
+        rounded = int(float(f"{step:.2g}"))
+        lines.append(f"{names[a]} overtakes {names[b]} near {panel.unit[:-1]} {rounded:,}.")
+    lines += [*describe_unequal_tuning(panel), *describe_missing_scores(panel)]
+    lines += _describe_sample_limits(panel)
+    if panel.diverged:
+        diverged = format_names([setting.name for setting in panel.diverged])
+        total = format_count(len(views.list_all_settings(panel)), "setting")
+        lines.append(
+            f"Diverged, and not ranked: {diverged}. That is {len(panel.diverged):,} of {total}."
+            " A smaller step size may help."
+        )
+    score, optimum = panel.schema.score, panel.reference_values.get("optimal_value")
+    if score and optimum is not None and (ranking := panel.rank_settings(score)):
+        best = panel.settings[ranking[0]]
+        lines.append(
+            f"The best possible {score} is {format_number(optimum)};"
+            f" {best.name} reaches {_format_with_median(best.estimates[score])}."
+        )
+    lines += [
+        f"A {metric} of {reference:g} is above {_format_share(fraction)} of the replicates of"
+        f" {names[index]}."
+        for index, metric, reference, fraction in panel.reference_ranks[:_MAX_REFERENCE_RANKS]
+    ]
+    return lines
+
+
+def _format_share(fraction: float) -> str:
+    """Rounding must not turn nearly all into 100%, or a few into 0%."""
+    return f"{fraction:.0%}" if 0.01 <= fraction <= 0.99 else f"{100 * fraction:g}%"
+
+
+def _format_with_median(estimate: Estimate) -> str:
+    """A few failed replicates can move a mean far from the typical one."""
+    text, median = format_estimate(estimate), estimate.quantiles[QUANTILES.index(50)]
+    if estimate.margin and abs(median - estimate.value) > _SKEW_MARGINS * estimate.margin:
+        text += f", with a median of {format_number(median)}"
+    return text
+
+
+def _describe_metric(panel: Panel, metric: str) -> str:
+    main_scalars = get_main_scalars(panel.schema)
+    is_lower = panel.schema.get_scalar(metric).direction == "minimize"
+    name = f"{metric}, lower is better" if is_lower else metric
+    if metric == panel.schema.score:
+        return f"As a greedy policy ({name})"
+    if metric in main_scalars:
+        period = "Over the whole" if metric == main_scalars[0] else "At the end"
+        return f"{period} of training ({name})"
+    return f"By {metric} (lower is better)" if is_lower else f"By {metric}"
+
+
+def _describe_leader(panel: Panel, leader: Leader) -> str:
+    def format_indices(indices: Iterable[int]) -> str:
+        return format_names([panel.settings[index].name for index in indices])
+
+    name, test = panel.settings[leader.setting_index].name, leader.test
+    opening = f"{_describe_metric(panel, leader.metric)}, {name}"
+    identical, untested = format_indices(leader.identical), format_indices(leader.untested)
+    outranked = format_indices(leader.outranked)
+    exclusion = f" Another setting is significantly ahead of {outranked}." * bool(outranked)
+    limitation = exclusion + f" One replicate cannot test {name} against {untested}." * bool(
+        untested
+    )
+    if test is None or (identical and not test.is_tested):
+        return f"{opening} cannot be told apart from {identical}: they score the same.{limitation}"
+    rival = panel.settings[test.b].name
+    evidence = format_interval(
+        test.difference, test.ci_low, test.ci_high, test.p_adjusted, views.count_tests(panel) > 1
+    )
+    if not test.is_tested:
+        values = (panel.settings[i].estimates[leader.metric].value for i in (test.a, test.b))
+        lead = f"leads {rival} by {format_number(abs(test.difference))}"
+        claim = f"ties with {rival}" if math.isclose(*values) else lead
+        return f"{opening} {claim}, which one replicate cannot test.{exclusion}"
+    difference = f"{name} minus {rival} is {evidence}"
+    if identical:
+        opening += f" scores the same as {identical}. {name}"
+    if test.is_significant:
+        claim = "is ahead of the others" if identical else "is best"
+        if untested:
+            beaten = set(panel.rank_settings(leader.metric)) - {leader.setting_index, *leader.tied}
+            claim = f"is ahead of {format_indices(sorted(beaten))}"
+        claim += describe_tuning_advantage([panel], name)
+        return f"{opening} {claim}. {difference}.{limitation}"
+    rivals = format_indices(i for i in leader.tied if i not in leader.identical + leader.untested)
+    claim = "leads but cannot" if test.p_value < 1 else "cannot"
+    text = f"{opening} {claim} be told apart from {rivals}."
+    text += f" {difference}."
+    if test.is_constant:
+        text += " Neither score varies between replicates, so p is that of a permutation test."
+    elif test.p_value < ALPHA:
+        text += " Only p, not the interval, allows for the number of comparisons."
+    if leader.required_replicates:
+        text += (
+            f" If that gap is real, about {leader.required_replicates:,} replicates would show it,"
+            f" with {POWER:.0%} power."
+        )
+    return text + limitation
+
+
+def describe_missing_scores(panel: Panel) -> Iterator[str]:
+    """Name the settings and replicates that a ranking leaves out for lack of a value."""
+    for metric in panel.metrics:
+        absent = [setting.name for setting in panel.settings if metric not in setting.estimates]
+        if absent and (metric in panel.leaders or metric == panel.ranked_by):
+            yield f"With no value of {metric}, and not ranked on it: {format_names(absent)}."
+        partial = [
+            f"{estimate.sample_size:,} of {setting.replicates:,} for {setting.name}"
+            for setting in panel.settings
+            if (estimate := setting.estimates.get(metric))
+            and estimate.sample_size < setting.replicates
+        ]
+        if partial:
+            yield f"Only replicates with a value of {metric} count: {format_names(partial)}."
+
+
+def _describe_sample_limits(panel: Panel) -> Iterator[str]:
+    for is_imported, remedy in (False, "raise replicates for"), (True, "import more runs of"):
+        single = [
+            s.name for s in panel.settings if (s.replicates, s.is_imported) == (1, is_imported)
+        ]
+        if single:
+            yield f"One replicate gives no interval: {remedy} {format_names(single)}."
+    sizes = [
+        setting.estimates[metric].sample_size
+        for setting in panel.settings
+        for metric in panel.leaders
+        if metric in setting.estimates
+    ]
+    size = min((size for size in sizes if size > 1), default=_SMALL_SAMPLE_LIMIT)
+    if size < _SMALL_SAMPLE_LIMIT and views.count_tests(panel):
+        rate = f"a failure rarer than about 3 in {size} ({3 / size:.0%})"
+        yield (
+            f"With {size} replicates, {rate if size > 3 else 'even a frequent failure'} can go"
+            " unseen, and no test allows for it."
+        )
+
+
+def describe_change(change: MetricChange) -> str:
+    """Return one line on how a scalar changed between a run and its repeat."""
+    return (
+        f"{change.metric}: {format_number(change.before)} -> {format_number(change.after)}"
+        f" ({change.after - change.before:+.3g}, {_CHANGE_LABELS[change.kind]})"
+    )

@@ -1,0 +1,1 @@
+"""Scores policies, exactly or by sampling."""

@@ -1,0 +1,136 @@
+"""Records steps that a stack of replicates takes in lockstep, as `run_steps` records its own."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.core.metric_recorder import accumulate_value
+from pipeline.core.protocols import Booleans, Floats, Integers
+from pipeline.simulation.backends.numba.compiler import compile_function
+from pipeline.simulation.block import (
+    COMPLETED_ROWS,
+    EPISODES,
+    LENGTH,
+    REWARDED_STEPS,
+    STOP,
+    TIMEOUTS,
+    VALID_ROWS,
+    Block,
+    Control,
+)
+from pipeline.simulation.plan import SimulationPlan
+from pipeline.simulation.recording.curve_rows import (
+    REDUCTION,
+    count_current_rows,
+    encode_metrics,
+    fill_episode_rows,
+    write_episode,
+    write_unfinished_episode,
+)
+
+
+class StepLog(NamedTuple):
+    """Consecutive steps of every replicate, each [step, replicate]."""
+
+    pairs: Integers  # state * actions + action; ignored where no visits are counted
+    rewards: Floats
+    terminated: Booleans
+    ended: Booleans
+    success: Booleans
+    metrics: Floats  # [step, replicate, declared metric]; NaN is no value
+
+
+class _Position(NamedTuple):
+    rows: Integers  # [replicate]: the completed part of the budget
+    episode_returns: Floats  # [replicate]
+    accumulators: Floats  # [replicate, declared metric, 2]
+    metric_codes: Integers  # [declared metric, 2]
+    has_step_rows: bool
+
+
+class EpisodeRecorder:
+    """Fills `block`. It ignores the steps that a replicate takes after the end of its budget."""
+
+    def __init__(self, plan: SimulationPlan, replicate_count: int, control: Control) -> None:
+        self.block = plan.create_block(replicate_count)
+        codes = encode_metrics(plan.declared_metrics)
+        self._position = _Position(
+            np.zeros(replicate_count, np.int64),
+            np.zeros(replicate_count),
+            np.zeros((replicate_count, len(codes), 2)),
+            codes,
+            plan.budget.unit == "steps",
+        )
+        self._counters = control.counters
+        self._record: Callable[..., None] | None = None
+        control.watch_curves(self.block.curves)
+
+    @property
+    def episodes(self) -> Integers:
+        """Each replicate's completed episodes."""
+        return self.block.counts[:, EPISODES]
+
+    @property
+    def rows(self) -> Integers:
+        """Each replicate's completed steps or episodes, in the budget's unit."""
+        return self._position.rows
+
+    @property
+    def is_open(self) -> bool:
+        return not self._counters[STOP] and self.rows.min() < self.block.curves.shape[2]
+
+    def record_steps(self, log: StepLog) -> None:
+        rows_before = self.rows.sum()
+        types = np.int64, np.float64, np.bool_, np.bool_, np.bool_, np.float64
+        arguments = (
+            StepLog(*map(np.ascontiguousarray, log, types, strict=True)),
+            self._position,
+            self.block,
+        )
+        self._record = self._record or compile_function(_record_steps, *arguments)
+        self._record(*arguments)
+        self._counters[COMPLETED_ROWS] += self.rows.sum() - rows_before
+        unwritten_rows = self.block.counts[:, LENGTH] * self._position.has_step_rows
+        row_count = self.block.curves.shape[2]
+        self._counters[VALID_ROWS] = min(
+            count_current_rows(rows, length, row_count)
+            for rows, length in zip(self.rows.tolist(), unwritten_rows.tolist(), strict=True)
+        )
+
+
+def _record_steps(log: StepLog, position: _Position, block: Block) -> None:
+    _, state_count, action_count = block.visits.shape
+    row_count, codes = block.curves.shape[2], position.metric_codes
+    for replicate in range(len(position.rows)):
+        curves, counts = block.curves[replicate], block.counts[replicate]
+        accumulators = position.accumulators[replicate]
+        rows, episode_return = position.rows[replicate], position.episode_returns[replicate]
+        for step in range(len(log.rewards)):
+            if rows == row_count:
+                break
+            where = step, replicate
+            episode_return += log.rewards[where]
+            block.total_rewards[replicate] += log.rewards[where]
+            counts[LENGTH] += 1
+            counts[REWARDED_STEPS] += log.rewards[where] != 0
+            length = counts[LENGTH]
+            if state_count:
+                pair = log.pairs[where]
+                block.visits[replicate, pair // action_count, pair % action_count] += 1
+            for index in range(len(codes)):
+                value = log.metrics[step, replicate, index]
+                if not np.isnan(value):
+                    accumulate_value(accumulators, index, codes[index, REDUCTION], value)
+            rows += position.has_step_rows or log.ended[where]
+            if log.ended[where]:
+                row = rows - (length if position.has_step_rows else 1)
+                values = episode_return, 1.0 * log.success[where], float(length)
+                write_episode(curves, row, values, accumulators, codes)
+                fill_episode_rows(curves, row, rows, codes)
+                counts[TIMEOUTS] += not log.terminated[where]
+                counts[EPISODES] += 1
+                counts[LENGTH], episode_return = 0, 0.0
+            elif rows == row_count:
+                write_unfinished_episode(curves, length, episode_return, accumulators, codes)
+        position.rows[replicate], position.episode_returns[replicate] = rows, episode_return

@@ -1,1 +1,0 @@
-"""Draws finished numbers. Nothing here computes a statistic."""

@@ -1,0 +1,1 @@
+"""The ZIP file that moves sweeps between stores."""

@@ -1,0 +1,44 @@
+"""Checks that a finished run's artifacts are still those that it stored."""
+
+from pipeline.stages.aggregate import hash_arrays
+from pipeline.tracking import lookup
+from pipeline.tracking.backends.artifacts import MissingArtifactError
+from pipeline.tracking.lookup import ArtifactReader
+from pipeline.tracking.record import StoredRun
+from pipeline.tracking.runs import checksums
+
+# Format 1 has no checksums, so its artifacts are checked through `result_digest` alone.
+_FORMAT_1_ARTIFACTS = "curves.parquet", "replicates.parquet", "learned.npz", "groups.npz"
+
+
+def find_altered_artifacts(reader: ArtifactReader, run: StoredRun) -> list[str]:
+    """Return a clause for each result artifact that is missing or altered; empty if none is."""
+    expected = checksums.get_checksums(run)
+    problems = []
+    for name in expected or _FORMAT_1_ARTIFACTS:
+        try:
+            with reader.open_artifact(run, name) as file:
+                if expected and checksums.compute_checksum(file) != expected[name]:
+                    problems.append(f"{name} was altered")
+        except MissingArtifactError:
+            problems.append(f"{name} is missing")
+    if problems:
+        return problems
+    try:
+        if compute_stored_digest(reader, run) == run.tags.get("result_digest"):
+            return []
+    except Exception as error:  # each decoder has its own errors for a damaged file
+        return [f"the stored results cannot be decoded ({type(error).__name__})"]
+    return ["the stored results do not match result_digest"]
+
+
+def compute_stored_digest(reader: ArtifactReader, run: StoredRun) -> str:
+    """Return the `result_digest` of the numbers that the run's artifacts hold now."""
+    schema = lookup.load_schema(reader, run)
+    curve_names = [spec.name for spec in schema.curves if spec.in_digest]
+    samples = lookup.load_samples(reader, run)
+    return hash_arrays(
+        lookup.load_columns(reader, run, "curves", curve_names)
+        | {name: values for name, values in samples.items() if schema.get_scalar(name).in_digest}
+        | lookup.load_arrays(reader, run, "learned")
+    )

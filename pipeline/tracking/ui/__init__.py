@@ -1,0 +1,1 @@
+"""What MLflow's UI shows, and its server."""
