@@ -47,7 +47,7 @@ def open_existing_store(
 ) -> ExecutionContext:
     """Return the context of a command on stored runs, which takes few overrides."""
     store_executor.address = request.resolve_existing_address()
-    store_executor.submit_write(Store.mark_killed_runs)  # connects while Hydra composes
+    store_executor.submit_operation(Store.mark_killed_runs)  # connects while Hydra composes
     with initialize_hydra(request.config_dirs) as loader:
         planner, workers, report_overrides = Planner(loader, request.overrides), request.workers, []
         for override in planner.typed:

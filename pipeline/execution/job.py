@@ -49,7 +49,7 @@ def execute_job(
     """
     config = RunConfig.from_dict(job.config)
     record = contents.create_run_record(job, sweep)
-    store_executor.submit_write(Store.begin_run, record)
+    store_executor.submit_operation(Store.begin_run, record)
     capture = None
     try:
         simulation = simulate(replace(config, workers=config.workers or thread_count))
@@ -113,7 +113,7 @@ def _aggregate_with_live_metrics(
             log_time = time.monotonic() + _LIVE_INTERVAL_SECONDS
             values = monitored.get_live_metrics() | {"progress": fraction}
             step = round(fraction * row_count)
-            store_executor.submit_write(Store.log_live_metrics, record.key, step, values)
+            store_executor.submit_operation(Store.log_live_metrics, record.key, step, values)
 
     monitored = replace(simulation, progress=report_progress)
     return aggregate(monitored)

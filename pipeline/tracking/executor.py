@@ -48,7 +48,7 @@ class StoreExecutor:
             process.kill()
         self.executor.shutdown(wait=bool(self._processes), cancel_futures=True)
 
-    def submit_write[**P, T](
+    def submit_operation[**P, T](
         self, operation: Callable[Concatenate[Store, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> Future[T]:
         return self.executor.submit(_call_operation, self.address, operation, args, kwargs)
@@ -56,17 +56,17 @@ class StoreExecutor:
     def execute_query[**P, T](
         self, operation: Callable[Concatenate[Store, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return self.submit_write(operation, *args, **kwargs).result()
+        return self.submit_operation(operation, *args, **kwargs).result()
 
     def submit_record(self, record: Record) -> Future[UndeliveredRecord | None]:
         """Submit `Store.deliver_record` for a record that has ended."""
         if not self._processes or count_array_bytes(record.files) < _MAX_TRANSFER_BYTES:
-            return self.submit_write(Store.deliver_record, record)
+            return self.submit_operation(Store.deliver_record, record)
         # Sending it to the store's process would hold four copies of its arrays in memory.
         run_id = self.execute_query(Store.get_open_run_id, record.key)
         delivery = Future[UndeliveredRecord | None]()
         delivery.set_result(Store(self.address).deliver_record(replace(record, run_id=run_id)))
-        self.submit_write(Store.release_run, record.key)
+        self.submit_operation(Store.release_run, record.key)
         return delivery
 
     def open_artifact(self, run: StoredRun, name: str) -> IO[bytes]:

@@ -209,7 +209,7 @@ class Unpicklable(dict):
 executor = StoreExecutor.start_process()
 executor.address = Address.from_uri(None)
 record = Record("a", "large", {"format_version": "2"})
-executor.submit_write(Store.begin_run, record)
+executor.submit_operation(Store.begin_run, record)
 files = {"curves.parquet": Unpicklable(step=np.arange(5_000_000))}
 assert executor.submit_record(replace(record, status="FINISHED", files=files)).result() is None
 executor.execute_query(Store.terminate_own_runs, "KILLED")

@@ -39,7 +39,7 @@ def compare_stored_runs(
     if output_directory and any(map(Path.is_file, (output_directory, *output_directory.parents))):
         raise InputError(f"--out {out} must name a directory.")
     context = open_existing_store(request, store_executor, monitor, allows_report=True)
-    query = store_executor.submit_write(lookup.select_runs, selection.ids, selection.filter)
+    query = store_executor.submit_operation(lookup.select_runs, selection.ids, selection.filter)
 
     runs, summaries = query.result()
     if not runs:

@@ -57,7 +57,7 @@ class JobLauncher:
 
         keys = [compute_cache_key(job.config) for job in jobs if recorder.sweep.cache]
         # One query, ahead of the jobs' writes. A query for each job would wait for them.
-        cache_query = self._store_executor.submit_write(find_cached_runs, keys)
+        cache_query = self._store_executor.submit_operation(find_cached_runs, keys)
         task = partial(self._execute_locally, recorder, cache_query if keys else None)
         # One at a time, because the launcher would hold an exception until its last job ends.
         return {job.index: self.hydra.launch_jobs(task, [job])[0] for job in jobs}

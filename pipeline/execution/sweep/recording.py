@@ -55,7 +55,7 @@ class SweepRecorder:
         if error is None:
             return
         status = "FAILED" if isinstance(error, Exception) else "KILLED"
-        termination = self._store_executor.submit_write(Store.terminate_own_runs, status)
+        termination = self._store_executor.submit_operation(Store.terminate_own_runs, status)
         wait([termination], _SHUTDOWN_TIMEOUT_SECONDS)
         for delivery in self._deliveries:
             if delivery.done() and not delivery.exception():
@@ -71,7 +71,7 @@ class SweepRecorder:
         experiments += [study.experiment for study in getattr(self.sweep.search, "studies", ())]
         summary = contents.create_summary_record(self.sweep, self.jobs, experiments[0])
         self.summary = replace(summary, tags=summary.tags | {"jobs": str(self.job_count)})
-        self.registration = self._store_executor.submit_write(
+        self.registration = self._store_executor.submit_operation(
             create_summary, self.summary, list(dict.fromkeys(experiments))
         )
         self.registration.add_done_callback(self._delete_pending_file)
@@ -120,4 +120,4 @@ class SweepRecorder:
         """Submit the summary run as FINISHED, with `files` as its further artifacts."""
         self.wait_for_writes()
         summary = replace(self.summary, status="FINISHED", ended=get_timestamp(), files=files)
-        return self._store_executor.submit_write(Store.write_record, summary)
+        return self._store_executor.submit_operation(Store.write_record, summary)

@@ -148,6 +148,6 @@ def _launch_trials(
             )
         record = contents.create_run_record(job, recorder.sweep)
         record = contents.mark_failed(record, RunError("Its worker process died twice."), "")
-        recorder.add_delivery(context.store_executor.submit_write(Store.deliver_record, record))
+        recorder.add_delivery(context.store_executor.submit_operation(Store.deliver_record, record))
         objectives[job.index] = math.nan
     return objectives
