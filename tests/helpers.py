@@ -14,9 +14,10 @@ from pathlib import Path
 import pandas as pd
 import psutil
 
-from pipeline.config.hydra.planning import Planner, create_jobs
+from pipeline.config.hydra.planning import Planner
 from pipeline.config.hydra.sources import initialize_hydra
 from pipeline.config.schema.run_config import RunConfig
+from pipeline.config.validation.jobs import create_jobs
 from pipeline.stages.aggregate import aggregate, compute_result_digest
 from pipeline.stages.simulate import simulate
 from pipeline.tracking import lookup

@@ -12,10 +12,9 @@ from types import FrameType
 from typing import NoReturn
 
 from pipeline.cli.arguments import EXAMPLES
-from pipeline.config.spacing import check_spacing
 from pipeline.core.errors import InputError, TestbedError
 from pipeline.inputs.secrets.redaction import redact_arguments, redact_secrets
-from pipeline.inputs.words import split_words
+from pipeline.inputs.words import check_spacing, split_words
 
 # Each has a module NAME_command.py with SUMMARY, EXAMPLE, add_arguments(parser) and
 # execute_command(arguments, store_executor) -> exit status. `--help` imports them all, so they

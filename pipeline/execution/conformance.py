@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.config.hydra.planning import Planner, create_jobs
+from pipeline.config.hydra.planning import Planner
 from pipeline.config.hydra.sources import initialize_hydra
 from pipeline.config.schema.jobs import Job
 from pipeline.config.schema.run_config import RunConfig
+from pipeline.config.validation.jobs import create_jobs
 from pipeline.core.budget import Budget
 from pipeline.execution.request import Request
 from pipeline.stages.aggregate import Aggregate, aggregate, compute_result_digest

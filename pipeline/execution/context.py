@@ -50,7 +50,7 @@ def open_existing_store(
     store_executor.submit_operation(Store.mark_killed_runs)  # connects while Hydra composes
     with initialize_hydra(request.config_dirs) as loader:
         planner, workers, report_overrides = Planner(loader, request.overrides), request.workers, []
-        for override in planner.typed:
+        for override in planner.explicit_overrides:
             key = override.key_or_group
             if key == "workers":
                 workers = parse_value(key, JOB_SETTINGS[key], override.value())

@@ -79,7 +79,7 @@ def _get_section(override: Override) -> str:
 
 def read_log_settings(planner: Planner) -> LogSettings:
     """Also refuse every override that does not apply to imports."""
-    for override in planner.typed:
+    for override in planner.explicit_overrides:
         key = override.key_or_group
         if _get_section(override) not in _ALLOWED_KEYS:
             raise InputError(
@@ -88,7 +88,9 @@ def read_log_settings(planner: Planner) -> LogSettings:
         if override.is_sweep_override():
             hint = ": write a list as [a,b]" * (key in ("columns.label", "columns.ignore"))
             raise InputError(f"{key} has several values, and an import takes one{hint}.")
-    overrides = [override for override in planner.typed if _get_section(override) in _LOG_KEYS]
+    overrides = [
+        override for override in planner.explicit_overrides if _get_section(override) in _LOG_KEYS
+    ]
     data = apply_overrides({"columns": {}}, overrides)
     return LogSettings(
         ColumnNames.model_validate(parse_value("columns", ColumnNames, data.get("columns", {}))),
@@ -100,7 +102,7 @@ def read_import_settings(planner: Planner, logged_env: str | None) -> ImportSett
     """`logged_env` is the environment that the files name. It replaces the default one."""
     overrides = [
         override
-        for override in planner.typed
+        for override in planner.explicit_overrides
         if _get_section(override) not in _LOG_KEYS
         and not (override.key_or_group == "env" and override.is_delete())
     ]

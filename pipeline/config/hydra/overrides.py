@@ -18,9 +18,9 @@ from pipeline.config.hydra.private import replace_value
 from pipeline.config.hydra.variables import resolve_config
 from pipeline.config.schema.report_options import ReportOptions
 from pipeline.config.schema.settings import is_text_key
-from pipeline.config.spacing import check_spacing
 from pipeline.core.errors import InputError, format_install_hint, format_suggestion
 from pipeline.inputs.options import parse_value
+from pipeline.inputs.words import check_spacing
 
 MAX_JOB_COUNT = 100_000
 _EXTRAS = {"ray": "ray", "submitit": "slurm", "optuna": "optuna"}

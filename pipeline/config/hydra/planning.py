@@ -38,17 +38,14 @@ from pipeline.config.hydra.overrides import (
 from pipeline.config.hydra.variables import substitute_variables
 from pipeline.config.schema.run_config import UNITS
 from pipeline.config.schema.settings import SWEEP_SETTINGS
-from pipeline.config.spacing import check_spacing
-from pipeline.config.validation.candidates import Candidate as Candidate
-from pipeline.config.validation.candidates import CandidateBuilder, check_sweep
-from pipeline.config.validation.candidates import create_jobs as create_jobs
 from pipeline.config.validation.components import record_secret_options, redact_errors
+from pipeline.config.validation.jobs import JobValidator, ValidatedJob, check_sweep
 from pipeline.config.validation.memory import check_memory
 from pipeline.core.errors import InputError
 from pipeline.inputs.options import parse_value
 from pipeline.inputs.secrets.redaction import redact_arguments, redact_config, redact_override
 from pipeline.inputs.secrets.references import format_variable, has_references
-from pipeline.inputs.words import split_words
+from pipeline.inputs.words import check_spacing, split_words
 
 _redact_override = lru_cache(maxsize=1024)(redact_override)
 
@@ -68,7 +65,9 @@ class Planner:
         redact_arguments(settings)  # records credentials before an error can quote them
         self.grammar = Grammar(loader)
         parsed = [self.grammar.parse_override(setting) for setting in settings]
-        self.typed = [override for override in parsed if not override.is_hydra_override()]
+        self.explicit_overrides = [
+            override for override in parsed if not override.is_hydra_override()
+        ]
         self.hydra_settings = [
             self.grammar.format_choice(o)
             if is_group(o) and not o.is_sweep_override()
@@ -78,8 +77,8 @@ class Planner:
         ]
         self._config_name = config_name
         self._compositions: dict[frozenset[str | None], Composition] = {}
-        self._builder = CandidateBuilder()
-        self.master = self._compose_first(self.typed).config
+        self._builder = JobValidator()
+        self.master = self._compose_first(self.explicit_overrides).config
         HydraConfig.instance().set_config(self.master)  # for interpolations such as ${hydra:...}
         refuse_unused_settings(self.master)
         self._is_remote = has_remote_launcher(self.master)
@@ -90,7 +89,7 @@ class Planner:
         return flag or is_preset or getattr(self.master.hydra.mode, "name", "") == "MULTIRUN"
 
     def get_output_directory(self) -> Path:
-        has_sweep = any(override.is_sweep_override() for override in self.typed)
+        has_sweep = any(override.is_sweep_override() for override in self.explicit_overrides)
         return get_output_directory(self.master, self.is_multirun(has_sweep))
 
     def compose_groups(self, overrides: Iterable[Override]) -> Composition:
@@ -117,7 +116,7 @@ class Planner:
             texts = [f"{key}={value}" for key, value in params.items()]
         return list(map(self.grammar.parse_override, texts))
 
-    def plan_job(self, overrides: Sequence[Override]) -> Candidate:
+    def plan_job(self, overrides: Sequence[Override]) -> ValidatedJob:
         """One job. An option without effect is reset, and `check_sweep` may refuse it later."""
         _, base, choices = self.compose_groups(overrides)
         values = [override for override in overrides if not is_group(override)]
@@ -130,41 +129,41 @@ class Planner:
                 texts |= {f"{key}.{option}": "" for option in value}
             texts[get_unique_key(override)] = _redact_override(str(override.input_line))
         with redact_errors():
-            candidate = self._builder.build_candidate(apply_overrides(base, values), choices, texts)
-        if has_references(candidate.config):  # validation has shown which options are secrets
-            candidate = replace(candidate, overrides=redact_arguments(candidate.overrides))
+            job = self._builder.validate_job(apply_overrides(base, values), choices, texts)
+        if has_references(job.config):  # validation has shown which options are secrets
+            job = replace(job, overrides=redact_arguments(job.overrides))
         if not self._is_remote:
-            check_memory(candidate.validated.config, candidate.validated.peak_bytes)
-        return candidate
+            check_memory(job.validated.config, job.validated.peak_bytes)
+        return job
 
     def plan_grid(
         self, multirun: bool, progress: Callable[[int, int], None] | None = None
-    ) -> list[Candidate]:
+    ) -> list[ValidatedJob]:
         """Every distinct job of the sweep. `progress` gets the validated and the total count."""
-        for override in () if self.is_multirun(multirun) else self.typed:
+        for override in () if self.is_multirun(multirun) else self.explicit_overrides:
             if override.is_sweep_override():
                 raise InputError(
                     f"{override.input_line} has several values: add -m to sweep them,"
                     " or write a list as [a,b]."
                 )
         combinations = self._list_combinations()
-        distinct: dict[str, Candidate] = {}
+        distinct: dict[str, ValidatedJob] = {}
         with closing(self._builder.validator):
             for index, overrides in enumerate(combinations):
-                candidate = self.plan_job(overrides)
-                identity = json.dumps([candidate.config, candidate.experiment], sort_keys=True)
-                previous = distinct.setdefault(identity, candidate)
-                if len(candidate.validated.unused_keys) < len(previous.validated.unused_keys):
-                    distinct[identity] = candidate
+                job = self.plan_job(overrides)
+                identity = json.dumps([job.config, job.experiment], sort_keys=True)
+                previous = distinct.setdefault(identity, job)
+                if len(job.validated.unused_keys) < len(previous.validated.unused_keys):
+                    distinct[identity] = job
                 if progress:
                     progress(index + 1, len(combinations))
-        for candidate in list(distinct.values()):  # a line that lost its label can repeat another
-            if "label" in candidate.config:
-                config = {key: value for key, value in candidate.config.items() if key != "label"}
-                distinct.pop(json.dumps([config, candidate.experiment], sort_keys=True), None)
-        candidates = list(distinct.values())
-        check_sweep(candidates)
-        return candidates
+        for job in list(distinct.values()):  # a line that lost its label can repeat another
+            if "label" in job.config:
+                config = {key: value for key, value in job.config.items() if key != "label"}
+                distinct.pop(json.dumps([config, job.experiment], sort_keys=True), None)
+        jobs = list(distinct.values())
+        check_sweep(jobs)
+        return jobs
 
     def list_lines(self) -> list[tuple[list[Override], set[str]]]:
         """The unexpanded overrides of each line of `runs` in each preset. Typed ones win.
@@ -172,12 +171,16 @@ class Planner:
         Each comes with the keys for `drop_missing_options`: the options that some component of
         the line has, or, for an override that all lines share, some component of any line.
         """
-        presets = [o for o in self.typed if o.key_or_group == "experiment"]
+        presets = [o for o in self.explicit_overrides if o.key_or_group == "experiment"]
         lines: list[list[Override]] = []
         replaceable: set[str] = set()
-        chosen = tuple(f"{o.key_or_group}." for o in self.typed if is_group(o) and o not in presets)
+        chosen = tuple(
+            f"{o.key_or_group}."
+            for o in self.explicit_overrides
+            if is_group(o) and o not in presets
+        )
         for preset in self.grammar.combine_sweeps(presets):
-            typed = [*(o for o in self.typed if o not in presets), *preset]
+            typed = [*(o for o in self.explicit_overrides if o not in presets), *preset]
             config, base, choices = self._compose_first(typed)
             runs = [o for o in typed if o.key_or_group == "runs"]
             texts = apply_overrides({"runs": base.get("runs", [])}, runs).get("runs")
@@ -194,10 +197,13 @@ class Planner:
             check_sweep_settings(own)
             lines += own
         available = list(map(self._find_available_options, lines))
-        shared = {o.key_or_group for o in (*self.typed, *self.parse_sweeper_params(self.master))}
+        shared = {
+            o.key_or_group
+            for o in (*self.explicit_overrides, *self.parse_sweeper_params(self.master))
+        }
         shared &= set().union(*available)
         # A typed choice replaces the component that a line's own options were written for.
-        typed_keys = {o.key_or_group for o in self.typed}
+        typed_keys = {o.key_or_group for o in self.explicit_overrides}
         shared |= {key for key in replaceable - typed_keys if key.startswith(chosen)}
         return [(line, keys | shared) for line, keys in zip(lines, available, strict=True)]
 

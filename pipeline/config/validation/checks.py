@@ -1,5 +1,7 @@
 """Turns a composed or stored config into a RunConfig, or refuses it with the reason."""
 
+import copy
+import re
 from collections.abc import Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -8,6 +10,7 @@ from typing import Any
 from pipeline.config import targets
 from pipeline.config.config_files import COMPONENT_GROUPS
 from pipeline.config.schema.run_config import UNITS, Component, RunConfig
+from pipeline.config.schema.search_data import StudyPlan
 from pipeline.config.schema.settings import JOB_DEFAULTS, JOB_SETTINGS
 from pipeline.config.validation.components import (
     accepts_features,
@@ -27,7 +30,7 @@ _MAX_OPEN_ENVS = 16
 
 
 @dataclass(frozen=True)
-class ValidatedJob:
+class ValidatedConfig:
     """A job's config, and what building its environment and agent showed.
 
     Attributes:
@@ -64,7 +67,7 @@ class ConfigValidator:
 
     def validate_job(
         self, data: Mapping[str, Any], overridden: Collection[str] | None
-    ) -> ValidatedJob:
+    ) -> ValidatedConfig:
         """`overridden` holds the dotted keys of the job's overrides; None for a stored config."""
         config, explicit = self._parse_config(data, overridden)
         if config.window is None:
@@ -90,7 +93,7 @@ class ConfigValidator:
         for key in sorted(explicit & reasons.keys()):
             config, value = _reset_option(config, key)
             unused[key] = f"{key}={value} has no effect: {reasons[key].removesuffix('.')}."
-        return ValidatedJob(config, schema, frozenset(explicit), unused, peak_bytes)
+        return ValidatedConfig(config, schema, frozenset(explicit), unused, peak_bytes)
 
     def _parse_config(
         self, data: Mapping[str, Any], overridden: Collection[str] | None
@@ -177,3 +180,36 @@ def _reset_option(config: RunConfig, key: str) -> tuple[RunConfig, Any]:
         del options[option]
     changes: dict[str, Any] = {group: replace(component, options=options)}
     return replace(config, **changes), component.options[option]
+
+
+def create_trial_config(
+    study: StudyPlan, params: Mapping[str, Any], validator: ConfigValidator
+) -> dict[str, Any]:
+    """Return the validated config with the values `params`, which are by dotted key.
+
+    An option that the selected agent or features lack is skipped. Raises InputError if the
+    values are invalid together.
+    """
+    groups = {key: name for key, name in params.items() if key in COMPONENT_GROUPS}
+    matches = (
+        template
+        for template in study.templates
+        if all(template[key]["name"] == name for key, name in groups.items() if key in template)
+    )
+    config = copy.deepcopy(next(matches))
+    aliased = {alias: params[key] for alias, key in study.aliases.items()}
+    for key, value in {**params, **aliased}.items():
+        if key not in groups:
+            _replace_value(config, key, value)
+    return validator.validate_job(config, None).config.as_dict()
+
+
+def _replace_value(node: Any, key: str, value: Any) -> None:
+    parts = re.findall(r"[^.\[\]]+", key)
+    for depth, part in enumerate(parts, 1):
+        index = int(part) if isinstance(node, list) else part
+        if not isinstance(node, list) and not (isinstance(node, dict) and part in node):
+            return
+        if depth == len(parts):
+            node[index] = value
+        node = node[index]

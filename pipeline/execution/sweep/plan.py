@@ -4,11 +4,10 @@ import os
 from dataclasses import dataclass, replace
 
 from pipeline.config.hydra.planning import Planner
-from pipeline.config.hydra.search.space import plan_search
-from pipeline.config.hydra.search.sweeper_settings import read_search_settings
+from pipeline.config.hydra.search import plan_search, read_search_settings
 from pipeline.config.hydra.sources import initialize_hydra
 from pipeline.config.schema.jobs import Job, Sweep
-from pipeline.config.validation.candidates import create_jobs
+from pipeline.config.validation.jobs import create_jobs
 from pipeline.execution.context import ExecutionContext, create_context
 from pipeline.execution.monitor import ProgressMonitor
 from pipeline.execution.request import Request

@@ -8,8 +8,7 @@ from typing import Any
 
 from pipeline.config.naming import names
 from pipeline.config.schema.jobs import Job
-from pipeline.config.search_trials import create_trial_config
-from pipeline.config.validation.checks import ConfigValidator
+from pipeline.config.validation.checks import ConfigValidator, create_trial_config
 from pipeline.core.errors import InputError, RunError
 from pipeline.execution.context import ExecutionContext
 from pipeline.execution.sweep.recording import SweepRecorder

@@ -7,12 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.config.hydra.planning import Planner
-from pipeline.config.hydra.search.space import plan_search
-from pipeline.config.hydra.search.sweeper_settings import read_search_settings
+from pipeline.config.hydra.search import plan_search, read_search_settings
 from pipeline.config.hydra.sources import initialize_hydra
 from pipeline.config.schema.search_data import SearchPlan, SearchRange, StudyPlan
-from pipeline.config.search_trials import create_trial_config
-from pipeline.config.validation.checks import ConfigValidator
+from pipeline.config.validation.checks import ConfigValidator, create_trial_config
 from pipeline.core.errors import InputError
 from pipeline.execution.tuning.studies import Study, check_stored_sampler
 from pipeline.execution.tuning.winner_selection import can_extend_range, find_edge

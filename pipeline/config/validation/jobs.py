@@ -9,7 +9,7 @@ from pipeline.config.naming import names
 from pipeline.config.schema.jobs import Job
 from pipeline.config.schema.report_options import ReportOptions
 from pipeline.config.schema.settings import JOB_SETTINGS, SWEEP_SETTINGS
-from pipeline.config.validation.checks import ConfigValidator, ValidatedJob
+from pipeline.config.validation.checks import ConfigValidator, ValidatedConfig
 from pipeline.core.errors import InputError, format_suggestion
 from pipeline.inputs.option_messages import format_unknown_key
 from pipeline.inputs.secrets.redaction import redact_uri
@@ -18,12 +18,12 @@ _TOP_LEVEL_KEYS = {*JOB_SETTINGS, *SWEEP_SETTINGS, *GROUPS}
 
 
 @dataclass(frozen=True)
-class Candidate:
+class ValidatedJob:
     """A validated job, with the settings of its whole sweep."""
 
     config: dict[str, Any]
     overrides: list[str]
-    validated: ValidatedJob
+    validated: ValidatedConfig
     experiment: str
     is_default_experiment: bool
     uri: str | None
@@ -36,14 +36,14 @@ class Candidate:
     tags: dict[str, str]
 
 
-class CandidateBuilder:
+class JobValidator:
     def __init__(self) -> None:
         self.validator = ConfigValidator()
         self._reports: dict[int, ReportOptions] = {}
 
-    def build_candidate(
+    def validate_job(
         self, data: dict[str, Any], choices: Mapping[str, str], overrides: Mapping[str, str]
-    ) -> Candidate:
+    ) -> ValidatedJob:
         """Validate a resolved config.
 
         Args:
@@ -78,7 +78,7 @@ class CandidateBuilder:
             self._reports[report_id] = ReportOptions.model_validate(sweep["report"])
         tracking = sweep["tracking"]
         default_experiment = choices.get("experiment") or validated.config.env.name
-        return Candidate(
+        return ValidatedJob(
             config=validated.config.as_dict(),
             overrides=[
                 text for key, text in overrides.items() if text and key not in validated.unused_keys
@@ -108,7 +108,7 @@ def _format_unknown_top_level_key(key: str, data: dict[str, Any]) -> str:
     return format_unknown_key("", key, _TOP_LEVEL_KEYS)
 
 
-def check_sweep(candidates: Sequence[Candidate]) -> None:
+def check_sweep(candidates: Sequence[ValidatedJob]) -> None:
     """Refuse a setting that takes effect in none of the jobs."""
     jobs = [candidate.validated for candidate in candidates]
     used = {key for job in jobs for key in job.explicit_keys if key not in job.unused_keys}
@@ -137,7 +137,7 @@ def check_sweep(candidates: Sequence[Candidate]) -> None:
 
 
 def create_jobs(
-    candidates: Sequence[Candidate], first: int = 0, beside: Sequence[Candidate] = ()
+    candidates: Sequence[ValidatedJob], first: int = 0, beside: Sequence[ValidatedJob] = ()
 ) -> list[Job]:
     """Jobs numbered from `first`, each named by how it differs from the others and `beside`."""
     labels = names.create_names([names.flatten_options(c.config) for c in [*candidates, *beside]])

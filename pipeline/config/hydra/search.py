@@ -1,32 +1,119 @@
-"""Splits a search into studies, and validates the ends of every range before any trial runs."""
+"""Plans a search: reads its settings, splits it into studies, and validates each range's ends.
+
+Hydra's Optuna plug-in supplies only the schema of `hydra.sweeper`. Its own loop cannot be resumed,
+and runs one study for all environments.
+"""
 
 import contextlib
+import itertools
+import math
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
 
 from hydra.core.override_parser.types import Override
+from omegaconf import OmegaConf
+from pydantic import Field
 
-from pipeline.config.hydra.overrides import check_job_count, is_group
+from pipeline.config.hydra.overrides import Grammar, apply_overrides, check_job_count, is_group
 from pipeline.config.hydra.planning import Planner
-from pipeline.config.hydra.search.ranges import parse_search_range
-from pipeline.config.hydra.search.sweeper_settings import SearchSettings
 from pipeline.config.naming import names
 from pipeline.config.naming.study_names import name_studies
 from pipeline.config.schema.identifiers import create_sweep_id
-from pipeline.config.schema.search_data import SearchPlan, SearchRange, StudyPlan
-from pipeline.config.search_trials import create_trial_config
-from pipeline.config.validation.candidates import Candidate, check_sweep
-from pipeline.config.validation.checks import ConfigValidator
+from pipeline.config.schema.search_data import Direction, SearchPlan, SearchRange, StudyPlan
+from pipeline.config.schema.settings import SWEEP_SETTINGS
+from pipeline.config.validation.checks import ConfigValidator, create_trial_config
+from pipeline.config.validation.jobs import ValidatedJob, check_sweep
 from pipeline.core.errors import InputError
+from pipeline.inputs.options import parse_value
 from pipeline.inputs.secrets.redaction import is_secret_key
 
-type _Corner = tuple[dict[str, Any], Candidate]  # searched values by key, and their job
+_DEFAULT_TRIAL_COUNT = 20  # of hydra.sweeper.n_trials
+_STORED_IN_MLFLOW = "trials are stored as MLflow runs, and `testbed resume` continues a search"
+_UNSUPPORTED_SETTINGS = {
+    "storage": _STORED_IN_MLFLOW,
+    "study_name": _STORED_IN_MLFLOW,
+    "custom_search_space": "write the ranges as overrides, or under hydra.sweeper.params",
+}
 
 
-def plan_search(planner: Planner, settings: SearchSettings) -> tuple[SearchPlan, list[Candidate]]:
+@dataclass(frozen=True)
+class SearchSettings:
+    """See SearchPlan. `direction` is None if it follows from the objective."""
+
+    is_tuning: bool
+    trial_count: int
+    first_batch_size: int
+    batch_size: int
+    sampler: dict[str, Any]
+    direction: Direction | None = None
+
+
+def read_search_settings(planner: Planner) -> SearchSettings | None:
+    """Return None if the sweep is a grid."""
+    overrides = [
+        o for o in planner.list_lines()[0][0] if o.key_or_group.partition(".")[0] == "tuning"
+    ]
+    tuning = OmegaConf.to_container(planner.master.tuning) if "tuning" in planner.master else None
+    section = apply_overrides({"tuning": tuning or {"trials": None}}, overrides)
+    trial_count = parse_value("tuning", SWEEP_SETTINGS["tuning"], section.get("tuning"))["trials"]
+    class_name = planner.master.hydra.sweeper._target_.rpartition(".")[2]
+    if class_name == "OptunaSweeper":
+        return _read_optuna_settings(planner, trial_count)
+    if class_name != "BasicSweeper":
+        raise InputError(f"hydra/sweeper names {class_name}. Allowed: basic, optuna.")
+    if trial_count is None:
+        return None
+    # The random start-up trials are independent, so they form one batch. Batch sizes depend on
+    # nothing else, so that every launcher gives the same result.
+    startup_count = min(max(trial_count // 3, 2), 10)
+    sampler = {"_target_": "optuna.samplers.TPESampler", "n_startup_trials": startup_count}
+    return SearchSettings(True, trial_count, startup_count, max(1, trial_count // 20), sampler)
+
+
+def _read_optuna_settings(planner: Planner, tuning_trials: int | None) -> SearchSettings:
+    options: Any = OmegaConf.to_container(planner.master.hydra.sweeper, resolve=True)
+    for key, remedy in _UNSUPPORTED_SETTINGS.items():
+        if options.get(key) is not None:
+            raise InputError(f"hydra.sweeper.{key} is not supported: {remedy}.")
+    overridden = {setting.lstrip("+").partition("=")[0] for setting in planner.hydra_settings}
+    is_rate_set = options["max_failure_rate"] or "hydra.sweeper.max_failure_rate" in overridden
+    if is_rate_set and options["max_failure_rate"] != 1:
+        raise InputError(
+            "hydra.sweeper.max_failure_rate must be 1 or unset: a search continues after a"
+            " failed trial."
+        )
+    trial_count, batch_size = (
+        parse_value(f"hydra.sweeper.{key}", Annotated[int, Field(ge=1, le=100_000)], options[key])
+        for key in ("n_trials", "n_jobs")
+    )
+    if tuning_trials and trial_count not in (tuning_trials, _DEFAULT_TRIAL_COUNT):
+        raise InputError(
+            f"tuning.trials={tuning_trials} contradicts hydra.sweeper.n_trials={trial_count}."
+        )
+    direction = options["direction"]
+    if isinstance(direction, str | list):  # the plug-in's own default is an Enum member
+        direction = parse_value("hydra.sweeper.direction", Direction.__value__, direction)
+    else:
+        direction = None
+    return SearchSettings(
+        is_tuning=tuning_trials is not None,
+        trial_count=tuning_trials or trial_count,
+        first_batch_size=batch_size,
+        batch_size=batch_size,
+        sampler={key: value for key, value in options["sampler"].items() if value is not None},
+        direction=direction,
+    )
+
+
+type _Corner = tuple[dict[str, Any], ValidatedJob]  # searched values by key, and their job
+
+
+def plan_search(
+    planner: Planner, settings: SearchSettings
+) -> tuple[SearchPlan, list[ValidatedJob]]:
     """Return the plan, and the validated jobs at the ends of its ranges."""
-    studies, candidates = [], []
+    studies, jobs = [], []
     for line, optional_keys in planner.list_lines():
         searched = [override for override in line if _is_searched(override, settings)]
         for fixed in planner.grammar.combine_sweeps(o for o in line if o not in searched):
@@ -34,9 +121,9 @@ def plan_search(planner: Planner, settings: SearchSettings) -> tuple[SearchPlan,
             study = replace(study, direction=settings.direction or study.direction)
             if study not in studies:
                 studies.append(study)
-                candidates += [candidate for _, candidate in corners]
+                jobs += [job for _, job in corners]
                 check_job_count(len(studies) * settings.trial_count, "The search")
-    check_sweep(candidates)
+    check_sweep(jobs)
     if not any(study.ranges for study in studies):
         raise InputError("There is no range to search: try 'agent.epsilon=interval(0,1)'.")
     plan = SearchPlan(
@@ -48,7 +135,7 @@ def plan_search(planner: Planner, settings: SearchSettings) -> tuple[SearchPlan,
         final_id=create_sweep_id() if settings.is_tuning else None,
         penalizes_failures=True,
     )
-    return plan, candidates
+    return plan, jobs
 
 
 def _is_searched(override: Override, settings: SearchSettings) -> bool:
@@ -116,9 +203,9 @@ class _StudyBuilder:
 
     def _compose_corner(self, point: Sequence[Override]) -> _Corner:
         overrides = self._planner.drop_missing_options([*self._fixed, *point], self._optional_keys)
-        candidate = self._planner.plan_job(overrides)
-        used = {o.key_or_group for o in overrides} - candidate.validated.unused_keys.keys()
-        return {o.key_or_group: o.value() for o in point if o.key_or_group in used}, candidate
+        job = self._planner.plan_job(overrides)
+        used = {o.key_or_group for o in overrides} - job.validated.unused_keys.keys()
+        return {o.key_or_group: o.value() for o in point if o.key_or_group in used}, job
 
     def _infer_integers(
         self, key: str, search_range: SearchRange, point: Sequence[Override]
@@ -140,7 +227,7 @@ class _StudyBuilder:
 
 def _find_aliases(corners: Sequence[_Corner]) -> Iterator[tuple[str, str]]:
     """Yield each key whose value follows a searched key's, as with `${agent.epsilon}`."""
-    flats = [names.flatten_config(candidate.config) for _, candidate in corners]
+    flats = [names.flatten_config(job.config) for _, job in corners]
     for alias in flats[0].keys() - corners[0][0].keys():
         column = [flat.get(alias) for flat in flats]
         if column.count(column[0]) < len(column):
@@ -152,13 +239,48 @@ def _find_aliases(corners: Sequence[_Corner]) -> Iterator[tuple[str, str]]:
 def _check_templates(study: StudyPlan, corners: Sequence[_Corner]) -> None:
     """Trials are built from the templates, so those must reproduce what Hydra composes."""
     with contextlib.closing(ConfigValidator()) as validator:
-        for values, candidate in corners:
+        for values, job in corners:
             params = dict.fromkeys(study.aliases.values()) | values
             actual = names.flatten_config(create_trial_config(study, params, validator))
-            expected = names.flatten_config(candidate.config)
+            expected = names.flatten_config(job.config)
             keys = (actual.keys() | expected.keys()) - {"label"}
             for key in sorted(key for key in keys if actual.get(key) != expected.get(key)):
                 raise InputError(
                     f"{key} is computed from a searched option, so it cannot be part of a search:"
                     " give it a fixed value or a range of its own."
                 )
+
+
+def parse_search_range(override: Override, grammar: Grammar) -> SearchRange:
+    """Return the range of a sweep override. As in a grid, a `range` excludes its end."""
+    sweep: Any = override.value()
+    is_log = "log" in sweep.tags
+    if override.is_interval_sweep():
+        search_range = SearchRange(sweep.start, sweep.end, is_log)
+        if not -math.inf < sweep.start < sweep.end < math.inf:
+            raise InputError(f"{override.input_line} must have a finite start below its end.")
+    else:
+        values: list[Any] = [item.value() for item in grammar.expand_sweep(override)]
+        search_range = SearchRange(choices=values)
+        if override.is_range_sweep() and (step := _find_step(values)):
+            low, high = min(values), max(values)
+            low, high = (low, high) if isinstance(step, int) else (float(low), float(high))
+            search_range = SearchRange(low, high, is_log, step)
+        if is_log and not (search_range.step == 1 and isinstance(search_range.low, int)):
+            raise InputError(
+                f"{override.input_line}: the tag log needs an interval, or a range of integers"
+                " with step 1."
+            )
+    if is_log and (search_range.low or 0) <= 0:
+        raise InputError(f"{override.input_line} is log-scaled, so it must start above 0.")
+    return search_range
+
+
+def _find_step(values: list[Any]) -> int | float | None:
+    """Return the common distance between sorted `values`, if they are evenly spaced numbers."""
+    if not all(isinstance(value, int | float) for value in values):
+        return None
+    steps = {float(f"{high - low:.10g}") for low, high in itertools.pairwise(sorted(values))}
+    if len(steps) != 1:
+        return None
+    return int(*steps) if all(isinstance(value, int) for value in values) else steps.pop()

@@ -1,1 +1,0 @@
-"""Reads a search from Hydra's overrides."""
