@@ -84,7 +84,7 @@ class Result:
     @cached_property
     def figures(self) -> dict[str, Figure]:
         """The report's Matplotlib figures, by file name without a suffix."""
-        from pipeline.figures.render.figures import create_figures
+        from pipeline.reporting.publish import create_figures
 
         return create_figures(self._comparison)
 

@@ -9,7 +9,6 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.analysis import statistics, task_statistics
-from pipeline.analysis.bootstrap import Bootstrap, TaskScores
 from pipeline.analysis.inputs import Observations
 from pipeline.analysis.results import ALPHA, Panel
 from pipeline.analysis.task_results import (
@@ -21,6 +20,7 @@ from pipeline.analysis.task_results import (
     TaskAggregate,
     TaskScale,
 )
+from pipeline.analysis.task_statistics import Bootstrap, TaskScores
 from pipeline.core.metrics import PART_COUNT
 
 type ReferenceScores = Mapping[str, Sequence[float | None]]

@@ -65,7 +65,7 @@ def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor
 
 
 def _format_sweep(sweep: dict[str, Any], has_full_note: bool) -> Iterator[str]:
-    from pipeline.figures.formatting import format_number
+    from pipeline.reporting.text.formatting import format_number
 
     start_time = f"{datetime.fromisoformat(sweep['started']).astimezone():%Y-%m-%d %H:%M}"
     fields = sweep["name"], start_time, sweep["experiment"], sweep["status"], sweep["command"]

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor) -> int:
     from pipeline.execution.replay import write_replay
     from pipeline.execution.sweep.stored_configs import load_best_policy
-    from pipeline.figures.formatting import format_number
+    from pipeline.reporting.text.formatting import format_number
 
     request = shared.build_request(arguments)
     request.reject_overrides()

@@ -13,7 +13,8 @@ from rich.text import Text
 from pipeline.analysis.results import Comparison, Panel
 from pipeline.execution.sweep.steps import SweepOutcome
 from pipeline.figures import views
-from pipeline.figures.formatting import STATISTIC_LABELS, format_estimate
+from pipeline.figures.labels import STATISTIC_LABELS
+from pipeline.reporting.text.formatting import format_estimate
 from pipeline.reporting.text.notes import describe_notes
 from pipeline.reporting.text.task_verdict import describe_aggregate
 from pipeline.reporting.text.tuning import describe_tuning

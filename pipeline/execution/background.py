@@ -49,8 +49,7 @@ def render_comparison(
 
     `overridden_keys` holds the `report.*` keys that this command set, which must take effect.
     """
-    from pipeline.reporting.labels import apply_labels
-    from pipeline.reporting.option_checks import check_report_options
+    from pipeline.reporting.options import apply_labels, check_report_options
     from pipeline.reporting.publish import render_files
 
     comparison = apply_labels(check_report_options(comparison, overridden_keys))

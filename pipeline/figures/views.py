@@ -7,24 +7,11 @@ from dataclasses import replace
 from pipeline.analysis.results import Comparison, DivergedSetting, Estimate, Panel, Setting
 from pipeline.config.naming.names import number_duplicates
 from pipeline.config.schema.report_options import ReportOptions
-from pipeline.figures.colors import PALETTE, get_run_color
-from pipeline.figures.styles import MUTED, LineStyle, get_line_style
+from pipeline.figures.labels import get_label
+from pipeline.figures.styles import MUTED, PALETTE, LineStyle, get_line_style, get_run_color
 
 MAX_PANELS = 24
 _HIGHLIGHTED_COUNT = 6
-
-
-def get_label(report: ReportOptions, name: str, default: str | None = None) -> str:
-    """Return the text that `report.labels` gives `name`, or else `default` or `name`."""
-    labels = report.labels if isinstance(report.labels, dict) else {}
-    return labels.get(name, default or name)
-
-
-def get_scalar_label(report: ReportOptions, name: str, for_print: bool = False) -> str:
-    """Return a scalar's label. In print, `mean_reward` defaults to "Mean reward"."""
-    words = name.replace("_", " ")
-    default = words[:1].upper() + words[1:] if for_print or report.width else name
-    return get_label(report, name, default)
 
 
 def list_all_settings(panel: Panel) -> list[Setting | DivergedSetting]:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from matplotlib.figure import Figure
+
 from pipeline.analysis.results import Comparison
 from pipeline.figures.charts.comparison.catalog import build_figure_specs
 from pipeline.figures.render.interactive import is_interactive
@@ -12,6 +14,14 @@ from pipeline.reporting.tables import rows as tables
 from pipeline.reporting.tables.latex import render_latex
 from pipeline.reporting.text.methods import describe_methods
 from pipeline.reporting.text.tuning import TUNING_COLUMNS, generate_tuning_rows
+
+
+def create_figures(comparison: Comparison) -> dict[str, Figure]:
+    """Return the figures that fit `comparison` by name, the main one first."""
+    return {
+        name: lay_out_figure(spec, comparison.title, comparison.report).figure
+        for name, spec in build_figure_specs(comparison).items()
+    }
 
 
 def render_files(comparison: Comparison, rerun_command: str) -> dict[str, Any]:

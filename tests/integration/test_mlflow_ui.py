@@ -10,7 +10,7 @@ import requests
 from playwright.sync_api import expect
 
 from pipeline import api
-from pipeline.figures.colors import get_run_color
+from pipeline.figures.styles import get_run_color
 from pipeline.tracking import lookup
 from pipeline.tracking.record import Record
 from pipeline.tracking.ui import views

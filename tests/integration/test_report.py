@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from pipeline import api
-from pipeline.reporting.labels import apply_labels
+from pipeline.reporting.options import apply_labels
 from pipeline.reporting.publish import render_files
 from pipeline.reporting.tables.latex import render_latex
 from tests.browser import page  # noqa: F401

@@ -24,7 +24,7 @@ from pipeline.execution.comparison.setting_names import (
     create_setting_names,
     get_budget,
 )
-from pipeline.figures.formatting import format_experiments
+from pipeline.reporting.text.formatting import format_experiments
 from pipeline.reporting.text.notes import describe_note
 from pipeline.tracking import lookup
 from pipeline.tracking.record import StoredRun

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from pipeline.analysis.results import Comparison, Panel
 from pipeline.core.errors import TestbedError
-from pipeline.figures.formatting import format_estimate
 from pipeline.figures.styles import MUTED
 from pipeline.figures.views import MAX_PANELS, assign_setting_styles, group_panels
 from pipeline.reporting.text import notes, verdict
+from pipeline.reporting.text.formatting import format_estimate
 from pipeline.reporting.text.task_verdict import describe_aggregate
 from pipeline.tracking.executor import StoreExecutor
 from pipeline.tracking.store import StoredRun

@@ -21,8 +21,8 @@ from pipeline.figures.chart import (
     Text,
     find_isolated_points,
 )
+from pipeline.figures.labels import format_log_tick, format_ticks, truncate_text
 from pipeline.figures.render.limits import create_locator, resolve_chart
-from pipeline.figures.render.text import format_log_tick, format_ticks, truncate_text
 from pipeline.figures.styles import BAND_ALPHA, MUTED, LineStyle
 
 CHARACTER_WIDTH = 0.6  # in units of the font size

@@ -1,7 +1,6 @@
 """Finds installed fonts for characters that Matplotlib's default font lacks."""
 
 import contextlib
-import unicodedata
 import warnings
 from collections.abc import Iterator
 from functools import cache, lru_cache
@@ -24,11 +23,6 @@ def has_cff_outlines(family: str) -> bool:
     font = font_manager.get_font(font_manager.findfont(FontProperties(family=family)))
     profile = font.get_sfnt_table("maxp")
     return profile is not None and profile["version"][0] == 0  # 0.5 for CFF, 1.0 for TrueType
-
-
-def count_text_columns(text: str) -> int:
-    """Return the width of `text` in Latin characters; an East Asian character counts twice."""
-    return sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in text)
 
 
 @contextlib.contextmanager

@@ -13,15 +13,14 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from pipeline.config.schema.report_options import ReportOptions
 from pipeline.figures.chart import Chart, Heatmap, ReferenceLine, Text
+from pipeline.figures.labels import count_text_columns, truncate_text, wrap_text
 from pipeline.figures.render.drawing import (
     CHARACTER_WIDTH,
     create_line_artist,
     draw_chart,
     list_tick_labels,
 )
-from pipeline.figures.render.fonts import count_text_columns
 from pipeline.figures.render.styled_figure import StyledFigure, create_style, use_style
-from pipeline.figures.render.text import truncate_text, wrap_text
 from pipeline.figures.spec import FigureSpec
 from pipeline.figures.styles import REFERENCE_COLOR
 

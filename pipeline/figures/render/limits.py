@@ -18,6 +18,7 @@ from pipeline.figures.chart import (
     ReferenceLine,
     Text,
 )
+from pipeline.figures.labels import format_plain_number
 from pipeline.figures.styles import REFERENCE, REFERENCE_COLOR
 
 _PADDING = 0.04  # of the data's range, at each end
@@ -90,7 +91,7 @@ def _expand_reference(
         x, y = ends if reference.vertical else ends[::-1]
         yield Line(x, y, REFERENCE)
     else:
-        number = format(reference.value, ",.0f" if 1e4 <= abs(reference.value) < 1e9 else ".4g")
+        number = format_plain_number(reference.value)
         fraction, label = float(fraction > 1), f"{label}: {number} (off scale)"
     neighbor_sides = [side for other, side in labels if abs(fraction - other) < _LABEL_HEIGHT]
     if reference.vertical:

@@ -22,9 +22,9 @@ from pipeline.figures.chart import (
     Text,
     find_isolated_points,
 )
+from pipeline.figures.labels import format_log_tick, format_ticks, truncate_text, wrap_text
 from pipeline.figures.render.canvas import Canvas, rasterize_text
 from pipeline.figures.render.limits import create_locator, resolve_chart
-from pipeline.figures.render.text import format_log_tick, format_ticks, truncate_text, wrap_text
 from pipeline.figures.styles import BAND_ALPHA, GRID_COLOR, TEXT_COLOR, LineStyle
 
 # In pixels.

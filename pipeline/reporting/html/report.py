@@ -9,19 +9,18 @@ import jinja2
 
 from pipeline.analysis.results import QUANTILES, Comparison, Panel
 from pipeline.config.naming import names
-from pipeline.figures import formatting, views
+from pipeline.figures import labels, views
 from pipeline.figures.charts.comparison.catalog import build_figure_specs
 from pipeline.figures.charts.comparison.parameters import flatten_swept_options
-from pipeline.figures.charts.comparison.tasks import AGGREGATE_LABELS
 from pipeline.figures.render import interactive
 from pipeline.figures.render.layout import lay_out_figure
 from pipeline.figures.spec import FigureSpec
 from pipeline.reporting.html.page_images import PageImage
-from pipeline.reporting.text import tuning
+from pipeline.reporting.text import formatting, tuning
 from pipeline.reporting.text.methods import describe_methods
 from pipeline.reporting.text.notes import describe_notes
 from pipeline.reporting.text.task_verdict import describe_aggregate
-from pipeline.reporting.text.tuning_effort import format_effort
+from pipeline.reporting.text.tuning import format_effort
 from pipeline.reporting.text.verdict import summarize_panel
 
 MAX_BYTES = 1_500_000
@@ -88,11 +87,11 @@ def _load_template(name: str) -> jinja2.Template:
     environment.globals |= {
         "formatting": formatting,
         "tuning_text": tuning,
+        "labels": labels,
         "views": views,
         "summarize_panel": summarize_panel,
         "format_effort": format_effort,
         "quantiles": QUANTILES,
-        "aggregate_labels": AGGREGATE_LABELS,
         "read_asset": lambda path: environment.loader.get_source(environment, path)[0],  # type: ignore[union-attr]
     }
     return environment.get_template(name)

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from pipeline.analysis.results import Comparison, Panel
 from pipeline.analysis.task_results import TaskAggregate
 from pipeline.figures import views
-from pipeline.figures.charts.comparison.tasks import AGGREGATE_LABELS
-from pipeline.figures.formatting import STATISTIC_LABELS, format_estimate, format_number
-from pipeline.reporting.caveats import describe_caveats
-from pipeline.reporting.text.tuning_effort import format_effort, is_tuning_unequal
+from pipeline.figures.labels import STATISTIC_LABELS, get_label, get_scalar_label
+from pipeline.reporting.text.formatting import format_estimate, format_number
+from pipeline.reporting.text.notes import describe_caveats
+from pipeline.reporting.text.tuning import format_effort, is_tuning_unequal
 
 _MAX_TASK_COLUMNS, _HEADING_WIDTH = 8, 18
 _GREEK = (
@@ -120,7 +120,7 @@ def _format_estimate_cell(panel: Panel, name: str, metric: str) -> str:
 def _generate_metric_table(comparison: Comparison, metrics: list[str]) -> Iterator[str]:
     report = comparison.report
     yield _format_row(
-        ["Setting", *(escape_latex(views.get_scalar_label(report, m, True)) for m in metrics)]
+        ["Setting", *(escape_latex(get_scalar_label(report, m, True)) for m in metrics)]
     )
     for panel in comparison.panels:
         yield r"\midrule"
@@ -141,9 +141,11 @@ def _wrap_heading(title: str) -> Iterator[str]:
 
 def _generate_task_table(comparison: Comparison, aggregate: TaskAggregate) -> Iterator[str]:
     report, panels = comparison.report, comparison.panels
-    statistic = views.get_label(report, aggregate.ranked_by, AGGREGATE_LABELS[aggregate.ranked_by])
+    statistic = get_label(
+        report, aggregate.ranked_by, STATISTIC_LABELS[aggregate.ranked_by].capitalize()
+    )
     headings = [
-        [*_wrap_heading(panel.title), views.get_label(report, panel.ranked_by)] for panel in panels
+        [*_wrap_heading(panel.title), get_label(report, panel.ranked_by)] for panel in panels
     ]
     headings.append([statistic, "normalised"])
     if aggregate.excluded_tasks:

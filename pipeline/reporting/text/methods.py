@@ -8,12 +8,12 @@ from pipeline.analysis.results import Comparison, Difference, Panel, Setting, Tu
 from pipeline.analysis.statistics import MIN_WELCH_SIZE
 from pipeline.analysis.task_results import TaskAggregate
 from pipeline.figures import views
-from pipeline.figures.formatting import STATISTIC_LABELS, format_count, format_names
+from pipeline.figures.labels import STATISTIC_LABELS
 from pipeline.inputs.input_files import is_file_reference
-from pipeline.reporting.caveats import describe_caveats
+from pipeline.reporting.text.formatting import format_count, format_names
+from pipeline.reporting.text.notes import describe_caveats
 from pipeline.reporting.text.task_verdict import EXCLUSION_REASONS, SOURCE_LABELS
-from pipeline.reporting.text.tuning import format_parameter, format_range
-from pipeline.reporting.text.tuning_effort import describe_efforts
+from pipeline.reporting.text.tuning import describe_efforts, format_parameter, format_range
 from pipeline.reporting.text.verdict import describe_missing_scores
 
 _MAX_LISTED = 12

@@ -7,15 +7,15 @@ import numpy as np
 
 from pipeline.analysis.results import ALPHA, Panel
 from pipeline.analysis.task_results import Improvement, TaskAggregate
-from pipeline.figures.formatting import MAX_NAMES, format_interval, format_names, format_number
-from pipeline.reporting.text.tuning_effort import describe_tuning_advantage
+from pipeline.figures.labels import STATISTIC_LABELS
+from pipeline.reporting.text.formatting import (
+    MAX_NAMES,
+    format_interval,
+    format_names,
+    format_number,
+)
+from pipeline.reporting.text.tuning import describe_tuning_advantage
 
-AGGREGATE_LABELS = {
-    "mean": "mean",
-    "median": "median",
-    "iqm": "interquartile mean",
-    "optimality_gap": "optimality gap",
-}
 SOURCE_LABELS = {
     "user": "a score set by the user",
     "random_value": "the random policy",
@@ -71,7 +71,7 @@ def _describe_leader(aggregate: TaskAggregate, panels: Sequence[Panel]) -> Itera
     def format_rivals(tests: Sequence[Improvement]) -> str:
         return format_names([aggregate.settings[test.b].name for test in tests])
 
-    best, label = aggregate.settings[0], AGGREGATE_LABELS[aggregate.ranked_by]
+    best, label = aggregate.settings[0], STATISTIC_LABELS[aggregate.ranked_by]
     score = format_interval(*best.statistics[aggregate.ranked_by])
     opening = f"Across {len(aggregate.tasks)} tasks, {best.name}"
     measure = f"the {label} of its normalised scores is {score}"
@@ -121,13 +121,13 @@ def _describe_leader(aggregate: TaskAggregate, panels: Sequence[Panel]) -> Itera
     alternative = max(aggregate.settings, key=lambda s: round(s.statistics[other].value, 9))
     if alternative is not best:
         score = format_interval(*alternative.statistics[other])
-        yield f"By the {AGGREGATE_LABELS[other]}, {alternative.name} leads with {score}."
+        yield f"By the {STATISTIC_LABELS[other]}, {alternative.name} leads with {score}."
 
 
 def _explain_conflict(aggregate: TaskAggregate, test: Improvement) -> str:
     """Say why `test.a` has the higher score, although `test.b` wins more often."""
     a, b = aggregate.settings[test.a], aggregate.settings[test.b]
-    label, leads = AGGREGATE_LABELS[aggregate.ranked_by], a.task_means - b.task_means
+    label, leads = STATISTIC_LABELS[aggregate.ranked_by], a.task_means - b.task_means
     lost = [aggregate.tasks[i].title for i in np.flatnonzero(test.task_probabilities < 0.5)]
     sizes = [f"{leads[i]:+.2g} on {aggregate.tasks[i].title}" for i in np.argsort(-np.abs(leads))]
     probability, low, high = test.probability

@@ -8,7 +8,7 @@ from pipeline.analysis.comparison import get_main_scalars
 from pipeline.analysis.results import ALPHA, QUANTILES, Comparison, Estimate, Leader, Panel
 from pipeline.analysis.statistics import POWER
 from pipeline.figures import views
-from pipeline.figures.formatting import (
+from pipeline.reporting.text.formatting import (
     MAX_NAMES,
     format_count,
     format_estimate,
@@ -18,7 +18,7 @@ from pipeline.figures.formatting import (
 )
 from pipeline.reporting.text.notes import describe_notes
 from pipeline.reporting.text.task_verdict import describe_aggregate
-from pipeline.reporting.text.tuning_effort import describe_tuning_advantage, describe_unequal_tuning
+from pipeline.reporting.text.tuning import describe_tuning_advantage, describe_unequal_tuning
 
 _SMALL_SAMPLE_LIMIT = 100  # below it, the verdict states the 3/n detection limit
 _MAX_REFERENCE_RANKS, _MAX_UNRANKED_SCORES = 5, 15

@@ -13,8 +13,8 @@ from pipeline.config.schema.jobs import Job, Sweep
 from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.agent import is_neural
 from pipeline.core.errors import DivergenceError, TestbedError
-from pipeline.figures.colors import get_run_color
 from pipeline.figures.run_figure import RunFigure
+from pipeline.figures.styles import get_run_color
 from pipeline.inputs.code.user_modules import Source
 from pipeline.inputs.secrets.redaction import redact_secrets
 from pipeline.stages.simulate import Simulation

@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 
 from pipeline.analysis import across_tasks, task_statistics
-from pipeline.analysis.bootstrap import Bootstrap
 from pipeline.analysis.results import DivergedSetting
 from pipeline.analysis.task_results import TaskAggregate
+from pipeline.analysis.task_statistics import Bootstrap
 from pipeline.reporting.text.task_verdict import describe_aggregate
 from tests.panels import create_observations, create_panel, create_test_schema
 

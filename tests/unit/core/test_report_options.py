@@ -3,7 +3,7 @@ import yaml
 from pydantic import ValidationError
 
 from pipeline.config.schema.report_options import ReportOptions
-from pipeline.figures.colors import get_run_color
+from pipeline.figures.styles import get_run_color
 from tests.helpers import ROOT
 
 

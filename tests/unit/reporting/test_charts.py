@@ -9,10 +9,8 @@ from pipeline.analysis.curves import Band
 from pipeline.core.errors import InputError
 from pipeline.figures.chart import EdgeMarkers, Heatmap, Line, ReferenceLine, Text
 from pipeline.figures.charts.comparison.catalog import build_figure_specs
-from pipeline.figures.colors import get_run_color
-from pipeline.figures.styles import MUTED
-from pipeline.reporting.labels import apply_labels
-from pipeline.reporting.option_checks import check_report_options
+from pipeline.figures.styles import MUTED, get_run_color
+from pipeline.reporting.options import apply_labels, check_report_options
 from pipeline.reporting.text.notes import describe_notes
 from pipeline.reporting.text.verdict import describe_comparison
 from tests.comparisons import (

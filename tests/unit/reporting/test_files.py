@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pipeline.figures.render.figures import create_figures
 from pipeline.reporting.html import report
 from pipeline.reporting.html.report import render_notebook_html
-from pipeline.reporting.labels import apply_labels
-from pipeline.reporting.publish import render_files
+from pipeline.reporting.options import apply_labels
+from pipeline.reporting.publish import create_figures, render_files
 from pipeline.reporting.tables.latex import escape_latex, render_latex
 from pipeline.reporting.text.methods import describe_methods
 from pipeline.reporting.text.tuning import describe_tuning

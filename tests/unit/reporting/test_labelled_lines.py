@@ -6,7 +6,7 @@ import pytest
 
 from pipeline.figures.chart import Line
 from pipeline.figures.charts.comparison.catalog import build_figure_specs
-from pipeline.reporting.labels import apply_labels
+from pipeline.reporting.options import apply_labels
 from tests.comparisons import create_comparison, create_task
 
 

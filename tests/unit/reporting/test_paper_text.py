@@ -7,8 +7,8 @@ import pytest
 
 from pipeline.analysis import notes
 from pipeline.analysis.results import Estimate
-from pipeline.figures.formatting import format_estimate, format_experiments, format_names
 from pipeline.reporting.tables.latex import render_latex
+from pipeline.reporting.text.formatting import format_estimate, format_experiments, format_names
 from pipeline.reporting.text.methods import describe_methods
 from pipeline.reporting.text.verdict import describe_comparison
 from tests.comparisons import create_benchmark, create_comparison

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from pipeline.figures.formatting import format_number
 from pipeline.reporting.tables.rows import encode_csv
+from pipeline.reporting.text.formatting import format_number
 from pipeline.reporting.text.verdict import describe_panel
 from tests.panels import create_observations, create_panel, create_test_schema
 

@@ -15,10 +15,10 @@ from pipeline.figures.chart import Axis, Chart, Heatmap, Line, Polygons, Referen
 from pipeline.figures.charts.run.arms import create_bandit_charts
 from pipeline.figures.charts.run.curves import create_band_line, create_curve_charts
 from pipeline.figures.charts.run.grid import create_grid_charts
+from pipeline.figures.labels import format_ticks, wrap_text
 from pipeline.figures.render.canvas import rasterize_text
 from pipeline.figures.render.limits import create_locator, fit_limits, resolve_chart
 from pipeline.figures.render.raster import render_png
-from pipeline.figures.render.text import format_ticks, wrap_text
 from pipeline.figures.styles import LineStyle
 from pipeline.stages.aggregate import aggregate
 from pipeline.stages.moving_average import moving_average

@@ -17,6 +17,7 @@ from pipeline.figures.charts.run.curves import (
     describe_smoothing,
     select_budget_scale,
 )
+from pipeline.figures.labels import get_label, get_scalar_label
 from pipeline.figures.spec import FigureSpec
 from pipeline.figures.styles import MUTED, LineStyle, get_diverged_style
 
@@ -69,7 +70,7 @@ def build_evaluation(comparison: Comparison) -> FigureSpec | None:
             layers: list[Layer] = list(map(_drop_muted_interval, lines))
             if report.reference_curves:
                 layers += create_return_references(panel.reference_values)
-            y_axis = Axis(views.get_scalar_label(report, panel.schema.score or ""))
+            y_axis = Axis(get_scalar_label(report, panel.schema.score or ""))
             groups.append([Chart(panel.title, _create_budget_axis(panel, report), y_axis, layers)])
             shown.append(panel)
     caption = f"the greedy policy; {views.describe_uncertainty(shown, 'means', 'bands')}"
@@ -77,7 +78,7 @@ def build_evaluation(comparison: Comparison) -> FigureSpec | None:
 
 
 def _create_budget_axis(panel: Panel, report: ReportOptions) -> Axis:
-    return Axis(views.get_label(report, panel.unit, panel.unit.title()), integer=True)
+    return Axis(get_label(report, panel.unit, panel.unit.title()), integer=True)
 
 
 def _drop_muted_interval(line: Line) -> Line:
@@ -114,7 +115,7 @@ def _create_chart(
     label = f"{spec.label}, running sum" if is_summed else spec.label
     x_axis, y_axis = (
         _create_budget_axis(panel, report),
-        Axis(views.get_label(report, spec.name, label)),
+        Axis(get_label(report, spec.name, label)),
     )
     if report.reward_range and panel.schema.is_return(spec.name):
         y_axis = replace(y_axis, limits=(report.reward_range[0], report.reward_range[1]))
@@ -122,7 +123,7 @@ def _create_chart(
     if report.reference_curves and not is_summed:
         x_axis = select_budget_scale(x_axis, spec, panel.reference_curves)
         theory = create_theory_lines(panel.reference_curves, spec.name)
-        lines += [line._replace(name=views.get_label(report, line.name)) for line in theory]
+        lines += [line._replace(name=get_label(report, line.name)) for line in theory]
         if is_return:
             references = create_return_references(panel.reference_values, report.swap_axes)
     if report.swap_axes:

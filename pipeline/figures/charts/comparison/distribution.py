@@ -9,7 +9,7 @@ from pipeline.config.schema.report_options import ReportOptions
 from pipeline.figures import views
 from pipeline.figures.chart import Axis, Chart, Layer, Line, Polygons, ReferenceLine
 from pipeline.figures.charts.run.curves import create_return_references
-from pipeline.figures.formatting import format_number
+from pipeline.figures.labels import format_plain_number, get_scalar_label
 from pipeline.figures.spec import FigureSpec
 from pipeline.figures.styles import TEXT_COLOR, LineStyle
 
@@ -68,8 +68,8 @@ def _create_chart(
     if report.reference_curves and metric == panel.schema.score:
         layers += create_return_references(panel.reference_values, vertical=True)[:1]
     if report.reference is not None and any(r.metric == metric for r in panel.reference_ranks):
-        layers.append(ReferenceLine(format_number(report.reference), report.reference, True))
+        layers.append(ReferenceLine(format_plain_number(report.reference), report.reference, True))
     suffix = f", the best {len(settings)}" * (len(settings) < len(panel.settings))
     y_axis = create_row_axis([setting.name for setting in settings])
-    x_axis = Axis(views.get_scalar_label(report, metric))
+    x_axis = Axis(get_scalar_label(report, metric))
     return Chart(panel.title + suffix, x_axis, y_axis, layers, row_count=len(settings))

@@ -11,8 +11,7 @@ from pipeline.figures import views
 from pipeline.figures.chart import Axis, Chart, Heatmap, Layer, Text, compute_color_limits
 from pipeline.figures.charts.comparison.parameters import Series, find_numeric_series, format_keys
 from pipeline.figures.charts.comparison.sensitivity import select_metrics
-from pipeline.figures.formatting import STATISTIC_LABELS
-from pipeline.figures.render.text import format_log_tick
+from pipeline.figures.labels import STATISTIC_LABELS, format_log_tick, get_label, get_scalar_label
 from pipeline.figures.spec import FigureSpec
 
 _MAX_GRIDS, _MAX_ANNOTATED_LEVELS = 6, 7
@@ -38,7 +37,7 @@ def build_heatmap(comparison: Comparison) -> FigureSpec | None:
     for panel, series in found:
         if series.keys[1] in (report.x or ()):
             series = series._replace(keys=series.keys[::-1])
-        title = f"{panel.title} {views.get_label(report, series.label)}".strip()
+        title = f"{panel.title} {get_label(report, series.label)}".strip()
         for metric in select_metrics(panel, report, 2 if len(found) == 1 else 1):
             quantity = panel.schema.get_scalar(metric).curve or metric
             grids.append(_Grid(title, series, metric, quantity, _tabulate_values(series, metric)))
@@ -81,7 +80,7 @@ def _create_chart(grid: _Grid, color_limits: tuple[float, float], report: Report
         for key, levels in zip(series.keys, series.list_levels(), strict=True)
     )
     extent = -0.5, values.shape[1] - 0.5, -0.5, values.shape[0] - 0.5
-    label = views.get_scalar_label(report, grid.metric)
+    label = get_scalar_label(report, grid.metric)
     layers: list[Layer] = [Heatmap(values, extent, color_limits, label=label)]
     for point, (column, row) in zip(series.points, _locate_points(series), strict=True):
         value = values[row, column]

@@ -12,7 +12,7 @@ from pipeline.config.naming import names
 from pipeline.config.schema.report_options import ReportOptions
 from pipeline.figures import views
 from pipeline.figures.chart import Axis
-from pipeline.figures.render.text import format_log_tick
+from pipeline.figures.labels import format_log_tick, get_label
 
 _UNSWEPT = "seed", "replicates", "label", "allow_divergence", "evaluation", *names.INCIDENTAL
 _TASK_KEYS = "env", "steps", "episodes"
@@ -171,9 +171,7 @@ def _is_tied_to(points: Sequence[Point], key: str, x_key: str) -> bool:
 def format_keys(keys: Sequence[str], report: ReportOptions | None = None) -> str:
     short = {key: key.partition(".")[2] or key for key in keys}
     if report:
-        short = {
-            k: views.get_label(report, k, views.get_label(report, s)) for k, s in short.items()
-        }
+        short = {k: get_label(report, k, get_label(report, s)) for k, s in short.items()}
     return ", ".join(dict.fromkeys(short.values()))
 
 

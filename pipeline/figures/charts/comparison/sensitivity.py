@@ -13,8 +13,7 @@ from pipeline.figures import views
 from pipeline.figures.chart import Axis, Chart, EdgeMarkers, Layer, Line
 from pipeline.figures.charts.comparison import parameters
 from pipeline.figures.charts.comparison.parameters import Series
-from pipeline.figures.formatting import STATISTIC_LABELS
-from pipeline.figures.render.text import truncate_text
+from pipeline.figures.labels import STATISTIC_LABELS, get_label, get_scalar_label, truncate_text
 from pipeline.figures.spec import FigureSpec
 from pipeline.figures.styles import LineStyle, get_diverged_style, get_line_style
 
@@ -43,7 +42,7 @@ def build_sensitivity(comparison: Comparison) -> FigureSpec | None:
     ][:_MAX_CHARTS]
     if not plots:
         return None
-    labels = (views.get_label(report, series.label) for plot in plots for series in plot.series)
+    labels = (get_label(report, series.label) for plot in plots for series in plot.series)
     styles = views.assign_styles(labels, report)
     charts = [_create_chart(plot, styles, report) for plot in plots]
     has_diverged = any(isinstance(layer, EdgeMarkers) for c in charts for layer in c.layers)
@@ -104,14 +103,14 @@ def _create_chart(plot: _Plot, styles: Mapping[str, LineStyle], report: ReportOp
     else:
         levels = list(dict.fromkeys(format_value(value) for own in values for value in own))
         values = [[levels.index(format_value(value)) for value in own] for own in values]
-        ticks = [truncate_text(views.get_label(report, level), 16) for level in levels]
+        ticks = [truncate_text(get_label(report, level), 16) for level in levels]
         x_axis = Axis(x_label, (-0.3, len(levels) - 0.7), ticks=dict(enumerate(ticks)))
     layers: list[Layer] = []
     for label in styles:  # the order of the legend
         for series, x in zip(plot.series, values, strict=True):
-            if views.get_label(report, series.label) == label:
+            if get_label(report, series.label) == label:
                 layers += _create_layers(plot, series, np.array(x, np.float64), styles, report)
-    y_label = ", ".join(views.get_scalar_label(report, metric) for metric in plot.metrics)
+    y_label = ", ".join(get_scalar_label(report, metric) for metric in plot.metrics)
     return Chart(plot.panel.title, x_axis, Axis(y_label), layers)
 
 
@@ -119,7 +118,7 @@ def _create_layers(
     plot: _Plot, series: Series, x: Floats, styles: Mapping[str, LineStyle], report: ReportOptions
 ) -> Iterator[Layer]:
     """Several metrics of one series share its color, and differ in their dashes."""
-    label, order = views.get_label(report, series.label), np.argsort(x, kind="stable")
+    label, order = get_label(report, series.label), np.argsort(x, kind="stable")
     style, points, x = styles[label], [series.points[index] for index in order], x[order]
     for index, metric in enumerate(plot.metrics):
         estimates = [point.get_estimate(metric) for point in points]
@@ -127,13 +126,13 @@ def _create_layers(
         margins = np.array([0 if e is None else e.margin or 0 for e in estimates])
         name, own_style = label, style
         if len(plot.metrics) > 1:
-            name = ", ".join(filter(None, [label, views.get_scalar_label(report, metric)]))
+            name = ", ".join(filter(None, [label, get_scalar_label(report, metric)]))
             own_style = get_line_style(index)
             if len(styles) > 1:
                 own_style = style._replace(dashes=own_style.dashes)
             if isinstance(report.colors, dict):
                 own_style = own_style._replace(color=report.colors.get(name, own_style.color))
-            name = views.get_label(report, name)
+            name = get_label(report, name)
         if not plot.is_connected:
             own_style = own_style._replace(width=0)
         yield Line(x, y, own_style, name, (y - margins, y + margins), discrete=True)

@@ -9,15 +9,10 @@ from pipeline.analysis.task_results import Interval, TaskAggregate
 from pipeline.figures import views
 from pipeline.figures.chart import Axis, Chart, Layer, Line
 from pipeline.figures.charts.comparison.distribution import create_row_axis
+from pipeline.figures.labels import STATISTIC_LABELS, get_label
 from pipeline.figures.spec import FigureSpec
 from pipeline.figures.styles import MUTED, LineStyle
 
-AGGREGATE_LABELS = {
-    "iqm": "Interquartile mean",
-    "median": "Median",
-    "mean": "Mean",
-    "optimality_gap": "Optimality gap",
-}
 _MAX_ROWS = 20
 
 
@@ -52,9 +47,12 @@ def build_aggregate(comparison: Comparison) -> FigureSpec | None:
     names = views.sort_names(statistics, report)
     charts = [
         _create_interval_chart(
-            views.get_label(report, key, label), names, [statistics[n][key] for n in names], styles
+            get_label(report, key, label.capitalize()),
+            names,
+            [statistics[n][key] for n in names],
+            styles,
         )
-        for key, label in AGGREGATE_LABELS.items()
+        for key, label in STATISTIC_LABELS.items()
     ]
     caption = f"normalised scores {_describe_scope(aggregate, 'intervals')}"
     caption += f"; the best {len(names)}" * (len(names) < len(aggregate.settings))

@@ -10,10 +10,9 @@ from pipeline.analysis.results import Comparison
 from pipeline.config.naming.names import format_value
 from pipeline.config.schema.report_options import ReportOptions
 from pipeline.config.schema.search_data import StudyResult
-from pipeline.figures import views
 from pipeline.figures.chart import Axis, Chart, EdgeMarkers, Layer, Line
 from pipeline.figures.charts.comparison.parameters import format_keys
-from pipeline.figures.render.text import truncate_text
+from pipeline.figures.labels import get_scalar_label, truncate_text
 from pipeline.figures.spec import FigureSpec
 from pipeline.figures.styles import (
     TEXT_COLOR,
@@ -81,5 +80,5 @@ def _create_chart(
         if np.isnan(y).any():
             is_top = study.direction == "minimize" and not is_scaled
             layers.append(EdgeMarkers(x[np.isnan(y)], get_diverged_style(style.color), is_top))
-    y_label = views.get_scalar_label(report, studies[0].metric) + ", scaled" * is_scaled
+    y_label = get_scalar_label(report, studies[0].metric) + ", scaled" * is_scaled
     return Chart(studies[0].setting, x_axis, Axis(y_label), [*layers, *chosen])

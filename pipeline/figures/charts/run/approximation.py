@@ -12,8 +12,7 @@ from pipeline.core.environment import Environment
 from pipeline.core.protocols import Array
 from pipeline.figures.chart import Axis, Chart, Heatmap, Layer, Line, compute_color_limits
 from pipeline.figures.charts.run.grid import create_grid_charts
-from pipeline.figures.colors import get_run_color
-from pipeline.figures.styles import REFERENCE, LineStyle
+from pipeline.figures.styles import REFERENCE, LineStyle, get_run_color
 
 _MAX_MARKED_STATES, _MAX_PLOTTED_STATES = 30, 2000
 _SURFACE_POINTS, _MAX_SURFACE_FEATURES = 40, 1000

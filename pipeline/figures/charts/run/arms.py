@@ -8,9 +8,8 @@ import numpy as np
 from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.protocols import Array, Floats, Random
 from pipeline.figures.chart import Axis, Chart, Heatmap, Line, Polygons, compute_color_limits
-from pipeline.figures.colors import PALETTE, get_run_color
-from pipeline.figures.render.text import truncate_text
-from pipeline.figures.styles import TEXT_COLOR, LineStyle
+from pipeline.figures.labels import truncate_text
+from pipeline.figures.styles import PALETTE, TEXT_COLOR, LineStyle, get_run_color
 from pipeline.simulation.streams import Stream, create_generator, generate_states
 
 _ARM_AXIS = Axis("Arm, best first", integer=True)

@@ -8,8 +8,7 @@ import numpy as np
 from pipeline.analysis.curves import Band, select_indices
 from pipeline.core.metrics import MetricSchema, MetricSpec
 from pipeline.figures.chart import Axis, Chart, Layer, Line, ReferenceLine, Text
-from pipeline.figures.colors import get_run_color
-from pipeline.figures.styles import LineStyle, get_theory_style
+from pipeline.figures.styles import LineStyle, get_run_color, get_theory_style
 
 _MAX_POINTS = 600  # two for each pixel of a run's plot
 _MAX_DISCRETE_POINTS = 3

@@ -15,8 +15,7 @@ from pipeline.core.protocols import Array
 from pipeline.figures.chart import Axis, Chart, Line
 from pipeline.figures.charts.run import approximation, arms
 from pipeline.figures.charts.run.grid import create_grid_charts
-from pipeline.figures.colors import get_run_color
-from pipeline.figures.styles import LineStyle
+from pipeline.figures.styles import LineStyle, get_run_color
 from pipeline.simulation.evaluation.exact import ExpectedModel, compute_optimal_policy
 
 

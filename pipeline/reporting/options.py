@@ -1,30 +1,32 @@
-"""Finds the `report.*` options that have no effect on a comparison."""
+"""Checks that the `report.*` options of a comparison take effect, and applies its labels."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
 
 from pipeline.analysis.notes import ExecutionNote
-from pipeline.analysis.results import Comparison
-from pipeline.analysis.task_results import AGGREGATE_STATISTICS
+from pipeline.analysis.results import Comparison, Panel
+from pipeline.analysis.task_results import AGGREGATE_STATISTICS, TaskAggregate
+from pipeline.config.naming.names import number_duplicates
 from pipeline.config.schema.report_options import ReportOptions
+from pipeline.config.schema.search_data import TuningResult
 from pipeline.core.errors import InputError, format_suggestion
 from pipeline.figures import views
 from pipeline.figures.charts.comparison.catalog import MAIN_FIGURE_OPTIONS, build_figure_specs
 from pipeline.figures.charts.comparison.parameters import flatten_swept_options
-from pipeline.figures.formatting import format_names
+from pipeline.reporting.text.formatting import format_names
 
 _MAX_SUGGESTIONS = 20
 
 
-def check_report_options(comparison: Comparison, typed_keys: Collection[str]) -> Comparison:
-    """Refuse an ineffective option among `typed_keys`, which were just given to `compare`.
+def check_report_options(comparison: Comparison, explicit_keys: Collection[str]) -> Comparison:
+    """Refuse an ineffective option among `explicit_keys`, which were just given to `compare`.
 
     Any other one becomes a note, because an error would cost a finished sweep its report.
     """
     messages = find_ineffective_options(comparison)
     for key, message in messages.items():
-        if any(typed.split(".")[:2] == ["report", key] for typed in typed_keys):
+        if any(explicit.split(".")[:2] == ["report", key] for explicit in explicit_keys):
             raise InputError(message)
     return replace(comparison, notes=[*comparison.notes, *map(ExecutionNote, messages.values())])
 
@@ -96,3 +98,75 @@ def _list_name_options(
     others += [*AGGREGATE_STATISTICS, *(key.partition(".")[2] for key in keys)]
     known = lines | curves | scalars | keys | dict.fromkeys(filter(None, others))
     yield "labels", labels if isinstance(labels, dict) else (), known
+
+
+def apply_labels(comparison: Comparison) -> Comparison:
+    """Return `comparison` with its settings and panels renamed, for text, tables and figures.
+
+    Its `report.labels` keeps the other entries, which name curves, scalars, options and lines.
+    """
+    report = comparison.report
+    if not report.labels:
+        return comparison
+    settings = [s for panel in comparison.panels for s in views.list_all_settings(panel)]
+    names = list(dict.fromkeys(setting.name for setting in settings))
+    labels = report.labels
+    if isinstance(labels, list):
+        labels = dict(zip(names, labels, strict=False))
+    renames: dict[str, str] = {}
+    for panel in comparison.panels:
+        env_name, separator, rest = panel.title.partition(", ")
+        if env_name in labels:
+            labels = {panel.title: labels[env_name] + separator + rest} | labels
+    for old_names in names, [panel.title for panel in comparison.panels]:
+        new_names = number_duplicates([labels.get(name, name) for name in old_names])
+        renames |= zip(old_names, new_names, strict=True)
+    colors = report.colors
+    if isinstance(colors, dict):
+        colors = {renames.get(name, name): color for name, color in colors.items()}
+    updates = {
+        "labels": {name: label for name, label in labels.items() if name not in renames},
+        "order": report.order and [renames.get(name, name) for name in report.order],
+        "colors": colors,
+    }
+    return replace(
+        comparison,
+        report=report.model_copy(update=updates),
+        panels=[_rename_panel(panel, renames) for panel in comparison.panels],
+        aggregate=comparison.aggregate and _rename_aggregate(comparison.aggregate, renames),
+        tuning=comparison.tuning and _rename_tuning(comparison.tuning, renames),
+        confirmation=[
+            entry._replace(
+                panel_title=renames[entry.panel_title],
+                names=(renames[entry.names[0]], renames[entry.names[1]]),
+            )
+            for entry in comparison.confirmation
+        ],
+    )
+
+
+def _rename_panel(panel: Panel, renames: Mapping[str, str]) -> Panel:
+    return replace(
+        panel,
+        title=renames[panel.title],
+        settings=[replace(setting, name=renames[setting.name]) for setting in panel.settings],
+        diverged=[setting._replace(name=renames[setting.name]) for setting in panel.diverged],
+    )
+
+
+def _rename_aggregate(aggregate: TaskAggregate, renames: Mapping[str, str]) -> TaskAggregate:
+    return replace(
+        aggregate,
+        tasks=[task._replace(title=renames[task.title]) for task in aggregate.tasks],
+        settings=[setting._replace(name=renames[setting.name]) for setting in aggregate.settings],
+        missing_tasks={
+            renames[name]: [renames[title] for title in titles]
+            for name, titles in aggregate.missing_tasks.items()
+        },
+        excluded_tasks={renames[k]: reason for k, reason in aggregate.excluded_tasks.items()},
+    )
+
+
+def _rename_tuning(tuning: TuningResult, renames: Mapping[str, str]) -> TuningResult:
+    studies = [replace(s, setting=renames.get(s.setting, s.setting)) for s in tuning.studies]
+    return replace(tuning, studies=studies)

@@ -1,13 +1,45 @@
-"""Fits labels into the space that a figure has for them, and formats tick labels."""
+"""The labels of metrics, statistics and ticks, and their truncation and wrapping."""
 
 import math
 import re
 import textwrap
+import unicodedata
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from pipeline.figures.render.fonts import count_text_columns
+if TYPE_CHECKING:  # `testbed list` formats numbers, and needs no schema
+    from pipeline.config.schema.report_options import ReportOptions
 
+STATISTIC_LABELS = {
+    "iqm": "interquartile mean",
+    "median": "median",
+    "mean": "mean",
+    "optimality_gap": "optimality gap",
+}
 _PREFIXES = {3: "k", 6: "M", 9: "G"}
+
+
+def get_label(report: ReportOptions, name: str, default: str | None = None) -> str:
+    """Return the text that `report.labels` gives `name`, or else `default` or `name`."""
+    labels = report.labels if isinstance(report.labels, dict) else {}
+    return labels.get(name, default or name)
+
+
+def get_scalar_label(report: ReportOptions, name: str, for_print: bool = False) -> str:
+    """Return a scalar's label. In print, `mean_reward` defaults to "Mean reward"."""
+    words = name.replace("_", " ")
+    default = words[:1].upper() + words[1:] if for_print or report.width else name
+    return get_label(report, name, default)
+
+
+def format_plain_number(value: float) -> str:
+    """Return `value` with four significant digits, or with all the digits of a large integer."""
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def count_text_columns(text: str) -> int:
+    """Return the width of `text` in Latin characters; an East Asian character counts twice."""
+    return sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in text)
 
 
 def truncate_text(text: str, max_columns: int = 70) -> str:

@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
-from pipeline.analysis.results import Estimate
+from pipeline.figures.labels import format_plain_number
 
-STATISTIC_LABELS = {"mean": "mean", "iqm": "interquartile mean"}
+if TYPE_CHECKING:  # it imports SciPy, which `testbed list` does not need
+    from pipeline.analysis.results import Estimate
+
 MAX_NAMES = 3
 
 
@@ -17,7 +20,7 @@ def format_number(value: float, margin: float | None = None) -> str:
     """Return `value` with as many digits as the half-width `margin` of its interval supports."""
     value += 0.0  # -0.0 becomes 0.0
     if not margin or not math.isfinite(margin) or _is_rounding_noise(margin, value):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+        return format_plain_number(value)
     decimals = 1 - int(f"{margin:e}".partition("e")[2])
     if decimals < 8 and abs(value) < 1e15:
         return f"{value:z,.{max(decimals, 0)}f}"
