@@ -25,13 +25,13 @@ from pipeline.agents.neural.rollout import Rollout
 from pipeline.agents.schedules import Epsilon, PositiveSchedule, create_schedule, per_episode
 from pipeline.agents.selection import argmax, largest, pick
 from pipeline.core.agent import Transition
+from pipeline.core.arrays import shared
+from pipeline.core.bandit import Bandit, ContextualBandit
+from pipeline.core.decorators import compiled
 from pipeline.core.environment import Environment, RewardScale, outcome
 from pipeline.core.metric_recorder import Metric
 from pipeline.core.metrics import MetricSpec
-from pipeline.core.protocols import compiled, shared
 from pipeline.core.task import Task
-from pipeline.envs.bandits.base import Bandit
-from pipeline.envs.bandits.contextual import ContextualBandit
 from pipeline.inputs.options import InputFile, NonNegative, Positive, Probability
 
 __all__ = [

@@ -12,8 +12,9 @@ from pipeline.agents.selection import (
     pick_available,
     sample_index,
 )
+from pipeline.core.arrays import Floats, Random
+from pipeline.core.decorators import compiled
 from pipeline.core.errors import InputError
-from pipeline.core.protocols import Floats, Random, compiled
 from pipeline.core.task import Task
 
 

@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict
 import numpy as np
 from pydantic import BeforeValidator, Field
 
+from pipeline.core.arrays import Floats, shared
+from pipeline.core.decorators import compiled
 from pipeline.core.errors import InputError
-from pipeline.core.protocols import Floats, compiled, shared
 from pipeline.core.task import Task
 from pipeline.inputs.options import NonNegative, Positive, Probability
 

@@ -2,7 +2,7 @@
 
 import math
 
-from pipeline.core.protocols import Floats, Random
+from pipeline.core.arrays import Floats, Random
 
 
 def pick(count: int, rng: Random) -> int:

@@ -1,7 +1,7 @@
 """The optional curve `td_error` of the built-in learners."""
 
+from pipeline.core.decorators import compiled
 from pipeline.core.metric_recorder import Metric
-from pipeline.core.protocols import compiled
 
 
 @compiled

@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.agents.exploration import create_exploration
 from pipeline.agents.schedules import Epsilon, NonNegativeSchedule, StepSize, create_schedule
-from pipeline.core.protocols import Random
+from pipeline.core.arrays import Random
 from pipeline.core.task import Task
 
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from pipeline.analysis import statistics
 from pipeline.analysis.inputs import Observations
-from pipeline.core.protocols import Floats
+from pipeline.core.arrays import Floats
 
 type ChangeKind = Literal["unchanged", "exact", "beyond_error", "within_error", "untestable"]
 

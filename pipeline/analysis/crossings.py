@@ -7,7 +7,7 @@ from pipeline.analysis.curves import Curve, compute_group_stderr, transform_curv
 from pipeline.analysis.inputs import Trend
 from pipeline.analysis.results import ALPHA
 from pipeline.analysis.statistics import compute_covariance_weight, drop_missing
-from pipeline.core.protocols import Array, Floats, Integers
+from pipeline.core.arrays import Array, Floats, Integers
 
 _FINE_BIN_COUNT, _COARSE_BIN_COUNT = 2000, 50
 _MIN_FINAL_LEAD, _MIN_MEAN_DEFICIT = 0.02, 0.005  # fractions of the curves' scale

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from pipeline.core.protocols import Array, Floats, Integers
+from pipeline.core.arrays import Array, Floats, Integers
 
 type RowTransform = Callable[[Array], Floats]  # a linear map along the last axis
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from pipeline.analysis.curves import select_indices
 from pipeline.config.schema.search_data import SearchRange, StudyResult
-from pipeline.core.protocols import Floats
+from pipeline.core.arrays import Floats
 
 _MIN_TRIALS, _MIN_TRIALS_PER_OPTION = 12, 5
 _MAX_TRIALS = 100  # the cost is cubic; more are thinned evenly

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pipeline.analysis.curves import Curve
-from pipeline.core.protocols import Floats, Integers
+from pipeline.core.arrays import Floats, Integers
 
 # The prefixes of the config keys that identify a panel, and a setting within it.
 TASK_KEYS = "env", "steps", "episodes"

@@ -9,8 +9,8 @@ from pipeline.analysis.notes import Note
 from pipeline.analysis.task_results import TaskAggregate
 from pipeline.config.schema.report_options import ReportOptions
 from pipeline.config.schema.search_data import StudyResult, TuningResult
+from pipeline.core.arrays import Array, Floats, Integers
 from pipeline.core.metrics import MetricSchema
-from pipeline.core.protocols import Array, Floats, Integers
 
 QUANTILES = 5, 25, 50, 75, 95
 ALPHA = 0.05

@@ -10,7 +10,7 @@ from scipy import special
 
 from pipeline.analysis.inputs import Observations
 from pipeline.analysis.results import ALPHA, QUANTILES, Difference, Estimate
-from pipeline.core.protocols import Floats, Integers
+from pipeline.core.arrays import Floats, Integers
 
 TRIM_FRACTIONS = {"mean": 0.0, "iqm": 0.25}
 POWER = 0.8

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from pipeline.core.protocols import Floats
+from pipeline.core.arrays import Floats
 
 AGGREGATE_STATISTICS = "mean", "median", "iqm", "optimality_gap"
 

@@ -16,7 +16,7 @@ from pipeline.analysis.inputs import PairingKey
 from pipeline.analysis.results import ALPHA
 from pipeline.analysis.statistics import SampleSummary
 from pipeline.analysis.task_results import Interval, Profile
-from pipeline.core.protocols import Floats, Integers
+from pipeline.core.arrays import Floats, Integers
 
 # Replicates beyond this many share weights, which is valid and bounds time and memory.
 _MAX_CLUSTERS = 512

@@ -10,8 +10,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from pipeline.core.components import PACKAGE
 from pipeline.core.errors import InputError
-from pipeline.core.package import PACKAGE
 from pipeline.inputs.code import user_modules
 
 # A wheel holds conf/ inside the package; a checkout holds it beside the package.

@@ -1,10 +1,16 @@
-"""The interface between the interaction loop and an agent."""
+"""The interface between the interaction loop and an agent.
 
-from typing import Any, NamedTuple, Protocol
+An agent needs no base class, so only the functions of this module look for its optional members.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, Protocol, TypeGuard
 
 import numpy as np
 
-from pipeline.core.protocols import Random
+from pipeline.core.arrays import Floats, Random
+from pipeline.core.environment import Environment, ObservationType
+from pipeline.core.metrics import MetricSpec
 
 
 class Transition(NamedTuple):
@@ -23,32 +29,103 @@ class Transition(NamedTuple):
 
 
 class Agent(Protocol):
-    """Built as `Agent(task, **options)`. A bandit's step is a one-step episode.
-
-    Optional members:
-        fits: "bandit" or "episodic"; the other kind of task is refused.
-        observation_type: "discrete" (the default), "vector", or "any" for the environment's own.
-        values: A table [state, action], whose greedy policy is evaluated and drawn.
-        backup_count: An integer array [1] of the value updates so far, if not one for each step.
-        update_values(): Fills `values` before each evaluation, where learning does not.
-        select_greedy_action(state, rng): The policy to evaluate where there is no table.
-        initialize_replicate(rng): Draws a replicate's initial state.
-        find_incompatibility(env): Returns why the agent cannot run on `env`, or None.
-        export_arrays(): Returns arrays of `self` by name, whose final contents are averaged over
-            replicates into learned.npz as `mean_NAME`.
-    """
+    """Built as `Agent(task, **options)`. A bandit's step is a one-step episode."""
 
     def act(self, state: Any, episode: int, rng: Random) -> int: ...
 
     def learn(self, step: Transition, rng: Random) -> None: ...
 
 
+class GreedyAgent(Agent, Protocol):
+    def select_greedy_action(self, state: Any, rng: Random) -> int:
+        """Return the action of the policy to evaluate, where there is no table."""
+
+
+class TableAgent(Agent, Protocol):
+    values: Floats  # [state, action]; its greedy policy is evaluated and drawn
+
+
+def is_loop_agent(agent: object) -> TypeGuard[Agent]:
+    return all(callable(getattr(agent, method, None)) for method in ("act", "learn"))
+
+
 def is_neural(agent: object) -> bool:
+    """Return whether the TensorFlow backend runs `agent`, which is then a `NeuralAgent`."""
     return getattr(agent, "backend", None) == "tensorflow"
 
 
-def has_value_table(agent: object, state_count: int, action_count: int) -> bool:
+def has_greedy_policy(agent: object) -> TypeGuard[GreedyAgent]:
+    return hasattr(agent, "select_greedy_action")
+
+
+def has_value_table(agent: object, state_count: int, action_count: int) -> TypeGuard[TableAgent]:
     """Return whether `agent.values` holds a value for each state and action."""
-    values = getattr(agent, "values", None)
-    shape = values.shape if isinstance(values, np.ndarray) else None
+    shape = get_value_array(agent, np.zeros(0)).shape
     return state_count > 0 and shape == (state_count, action_count)
+
+
+def is_reproducible(agent: object) -> bool:
+    """Return False if the agent declares that code outside the provenance affects its results."""
+    return getattr(agent, "is_reproducible", True)
+
+
+def get_observation_type(agent: object) -> ObservationType | Literal["any"]:
+    """Return the form of the states that `agent` takes; "any" is the environment's own."""
+    return getattr(agent, "observation_type", "discrete")
+
+
+def get_features(agent: object) -> object | None:
+    """Return `agent.features` if it is a feature map."""
+    features = getattr(agent, "features", None)
+    return features if hasattr(features, "encode_state") else None
+
+
+def get_metric_specs(agent: object) -> Sequence[MetricSpec]:
+    """Return the curves that a neural agent's updates report."""
+    return getattr(agent, "metric_specs", ())
+
+
+def get_exported_arrays(agent: object) -> dict[str, Floats]:
+    """Return the agent's arrays by name, which learned.npz holds as `mean_NAME` and `best_NAME`."""
+    return dict(agent.export_arrays()) if hasattr(agent, "export_arrays") else {}
+
+
+def get_task_kind(agent: object) -> Literal["bandit", "episodic"] | None:
+    """Return `agent.fits`, the only kind of task that it accepts, or None if it accepts both."""
+    return getattr(agent, "fits", None)
+
+
+def find_declared_incompatibility(agent: object, env: Environment) -> str | None:
+    """Return why `agent` cannot run on `env` according to its own `find_incompatibility`."""
+    return agent.find_incompatibility(env) if hasattr(agent, "find_incompatibility") else None
+
+
+# Compiled code calls the rest, and the Numba backend resolves each check at compile time.
+
+
+def initialize_agent(agent: object, rng: Random) -> None:
+    """Let the agent draw a replicate's initial state."""
+    if hasattr(agent, "initialize_replicate"):
+        agent.initialize_replicate(rng)
+
+
+def refresh_values(agent: object) -> None:
+    """Let the agent fill `values` before an evaluation, where learning does not."""
+    if hasattr(agent, "update_values"):
+        agent.update_values()
+
+
+def get_value_table(agent: object, default: Floats) -> Floats:
+    """Return `agent.values`, or `default` if the agent has no such table."""
+    return getattr(agent, "values", default)
+
+
+def get_value_array(agent: object, default: Floats) -> Floats:
+    """Return `agent.values` with any number of dimensions, or `default` if it is not an array."""
+    values = getattr(agent, "values", None)
+    return values if isinstance(values, np.ndarray) else default
+
+
+def get_backup_count(agent: object, default: int) -> int:
+    """Return `agent.backup_count[0]`, its value updates so far, or `default` without a count."""
+    return int(getattr(agent, "backup_count", [default])[0])

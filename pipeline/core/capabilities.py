@@ -1,10 +1,25 @@
-"""What an environment may offer besides `reset` and `step`."""
+"""What an environment may offer besides `reset` and `step`.
 
-from typing import NamedTuple
+A method of `Environment` returns each named tuple, or None. Test a protocol with `isinstance`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from pipeline.core.protocols import Array, Booleans, Floats, Integers
+from pipeline.core.arrays import Array, Booleans, Floats, Integers, Random
+
+if TYPE_CHECKING:
+    import gymnasium
+
+# By label and then by metric: a curve [row].
+type ReferenceCurves = dict[str, dict[str, Floats]]
+# A float, or an array or tensor of shape [replicate].
+type Component = Any
+type State = tuple[Component, ...]
+# The module `numpy` or `tensorflow`. Only functions that have one name in both are used.
+type ArrayNamespace = Any
 
 
 class TransitionModel(NamedTuple):
@@ -25,6 +40,52 @@ class GridLayout(NamedTuple):
 
     tiles: Array  # [row, column]: S (start), F (free), H (hole), G (goal) or W (wall)
     moves: list[tuple[int, int]]  # (right, down) for each action
+
+
+class Dynamics(NamedTuple):
+    """Deterministic dynamics as pure functions of scalars or tensors, without the time limit.
+
+    Attributes:
+        uniform_count: The number of draws from U[0, 1) that `initialize_state` takes.
+        initialize_state: `(uniforms) -> state`.
+        advance_state: `(state, action, xp) -> (next_state, reward, terminated)`. `action` is the
+            index, cast to the state's float type. A constant reward is a Python float.
+        compute_observation: `(state, xp) -> observation`, a tuple of components.
+    """
+
+    uniform_count: int
+    initialize_state: Callable[[Sequence[Component]], State]
+    advance_state: Callable[[State, Component, ArrayNamespace], tuple[State, Component, Component]]
+    compute_observation: Callable[[State, ArrayNamespace], State]
+
+
+@runtime_checkable
+class GymnasiumBacked(Protocol):
+    """A Gymnasium environment, or a compiled twin of one."""
+
+    def make_gymnasium(self, **kwargs: object) -> gymnasium.Env[Any, Any]:
+        """Return a new instance with this environment's observations. The caller closes it."""
+
+
+@runtime_checkable
+class StochasticPolicyTask(Protocol):
+    """A task with one state and two actions, whose policy is therefore one probability."""
+
+    def compute_policy_returns(self, probabilities: Floats) -> Floats:
+        """Return the expected return for each of `probabilities` [policy] of the last action."""
+
+
+@runtime_checkable
+class ChangingBandit(Protocol):
+    """A bandit whose means can drift, or change after each `change_every` steps (0 is never)."""
+
+    change_every: int
+
+    @property
+    def is_stationary(self) -> bool: ...
+
+    def sample_mean_paths(self, steps: Integers, rng: Random) -> Floats:
+        """Advance `means` to each of the ascending `steps`, from 1, and return [point, arm]."""
 
 
 def count_steps_to_goal(model: TransitionModel) -> int | None:

@@ -2,12 +2,19 @@
 
 import copy
 import math
-from typing import Any, Literal, NamedTuple, Self
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from pipeline.core.capabilities import GridLayout, TransitionModel
-from pipeline.core.protocols import Booleans, Floats, Random
+from pipeline.core.arrays import Booleans, Floats, Random
+from pipeline.core.capabilities import Dynamics, GridLayout, ReferenceCurves, TransitionModel
+
+if TYPE_CHECKING:
+    from gymnasium import Space
+
+    from pipeline.core.metric_recorder import Metric
 
 type ObservationType = Literal["discrete", "vector"]
 
@@ -54,13 +61,15 @@ class Environment:
     """An episodic task with numbered actions, built as `Environment(**options)`.
 
     A state is an integer below `states`, or, with `observation_size`, an array or tuple of that
-    many floats.
+    many floats. Every member is declared here, so read it directly. Further members belong to a
+    subclass (`Bandit`, `LiveEnvironment`) or a protocol of capabilities.py: test with `isinstance`.
     """
 
     states = 0  # 0 if the observations are not countable
     observation_size = 0  # 0 if there are no vector observations
     observation_low: Floats | None = None  # [observation_size]; None is unbounded
     observation_high: Floats | None = None
+    observation_names: Sequence[str] | None = None  # [observation_size], for axis labels
     actions: int
     max_episode_steps: int
     has_goal = False
@@ -72,6 +81,24 @@ class Environment:
     evaluation_episodes = 100  # for `greedy_return`; 0 if greedy policies are not to be scored
     default_steps: int | None = None  # the budget, if the config sets none
     data_note = ""  # one line on its input data, for the tag `env_note`, terminal and report
+    main_metric: str | None = None  # the declared metric that replaces the return as main curve
+    true_values: Floats | None = None  # [state]: what a prediction agent should learn
+
+    # Unlike `property`, `cached_property` lets a subclass assign a value as well as compute one.
+    @cached_property
+    def optimal_value(self) -> float | None:
+        """The best expected return. A transition model takes precedence."""
+        return None
+
+    @cached_property
+    def random_value(self) -> float | None:
+        """The uniform policy's expected return. Without it, an episodic task's is estimated."""
+        return None
+
+    @cached_property
+    def reference_value(self) -> float | None:
+        """The return at which the task counts as solved."""
+        return None
 
     def __init_subclass__(cls) -> None:
         if "get_action_mask" in vars(cls) and "masks_actions" not in vars(cls):
@@ -100,6 +127,13 @@ class Environment:
     def get_grid_layout(self) -> GridLayout | None:
         return None
 
+    def get_dynamics(self) -> Dynamics | None:
+        return None
+
+    def get_reference_curves(self, step_count: int) -> ReferenceCurves:
+        """Return theoretical curves of `step_count` rows, which are drawn with the run's."""
+        return {}
+
     def select_observation_type(self, observation_type: ObservationType) -> None:
         """Choose the form of the observations, in an environment that offers both."""
 
@@ -120,3 +154,18 @@ class Environment:
 
     def close(self) -> None:
         """Release external resources."""
+
+
+class LiveEnvironment(Environment):
+    """Steps a Gymnasium environment. It is also `GymnasiumBacked`, like the compiled twins."""
+
+    is_reproducible = False
+    observation_space: Space[Any]  # as registered, before any indexing or flattening
+    action_space: Space[Any]
+    action_size = 0  # of a Box, for which `actions` is 0
+    action_low: Floats | None = None  # [action_size]
+    action_high: Floats | None = None
+    metrics: dict[str, Metric]  # by key of `info`
+    info_keys: tuple[str, ...]  # of the first step's `info`; later steps may have others
+    uses_global_generators: bool  # it draws from `random` or `numpy.random`, which threads share
+    uses_default_time_limit: bool  # the task registers no limit, and the config sets none

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.core.protocols import Floats
+from pipeline.core.arrays import Floats
 from pipeline.core.unrolling import fold_range
 
 LANE_COUNT = 12  # three AVX2 registers, whose additions overlap

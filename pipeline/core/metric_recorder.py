@@ -6,9 +6,10 @@ from typing import get_args
 
 import numpy as np
 
+from pipeline.core.arrays import Floats
+from pipeline.core.decorators import compiled, is_compiled
 from pipeline.core.errors import format_suggestion
 from pipeline.core.metrics import Direction, MetricSpec, Reduction
-from pipeline.core.protocols import Floats, compiled, is_compiled
 
 REDUCTIONS = "mean", "sum", "last", "max"
 MEAN, SUM, LAST, MAX = range(4)

@@ -1,6 +1,6 @@
 """Draws of many numbers at once."""
 
-from pipeline.core.protocols import Floats, Random
+from pipeline.core.arrays import Floats, Random
 
 
 def fill_normals(values: Floats, rng: Random) -> None:

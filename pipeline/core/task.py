@@ -2,12 +2,22 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from pipeline.core.budget import Budget
+from pipeline.core.arrays import Booleans, Floats, Integers
+from pipeline.core.decorators import compiled
 from pipeline.core.environment import Environment, RewardScale
-from pipeline.core.protocols import Booleans, Floats, Integers, compiled
+
+type Unit = Literal["steps", "episodes"]
+
+
+class Budget(NamedTuple):
+    """A replicate's length. Its curves have `count` rows, one for each `unit`."""
+
+    unit: Unit
+    count: int  # type: ignore[assignment]  # shadows tuple.count
 
 
 @compiled

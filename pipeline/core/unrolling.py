@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.core.protocols import Floats
+from pipeline.core.arrays import Floats
 
 UNROLLED_COUNT = 12
 

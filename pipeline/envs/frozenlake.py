@@ -6,8 +6,8 @@ from gymnasium.envs.toy_text.frozen_lake import MAPS
 from gymnasium.utils.seeding import np_random
 from pydantic import Field
 
+from pipeline.core.decorators import compiled
 from pipeline.core.errors import InputError
-from pipeline.core.protocols import compiled
 from pipeline.envs.maps import MAX_SIDE, MapFormat, is_solvable, parse_rows, read_map
 from pipeline.envs.tabular import TabularEnv
 from pipeline.inputs.options import Probability, Seed, TimeLimit

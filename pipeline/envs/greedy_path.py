@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.core.agent import get_backup_count, get_value_table, refresh_values
+from pipeline.core.arrays import Floats, shared
 from pipeline.core.capabilities import TransitionModel, count_steps_to_goal
-from pipeline.core.hooks import get_backup_count, get_value_table, refresh_values
+from pipeline.core.decorators import compiled
 from pipeline.core.metric_recorder import Metric
-from pipeline.core.protocols import Floats, compiled, shared
 
 
 @compiled

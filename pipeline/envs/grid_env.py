@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from pipeline.core.arrays import Integers, Random
 from pipeline.core.capabilities import GridLayout, TransitionModel
 from pipeline.core.environment import Outcome
 from pipeline.core.metric_recorder import Metric
-from pipeline.core.protocols import Integers, Random
 from pipeline.envs.model_env import ModelEnv
 
 # (right, down) for each action, in FrozenLake's order.

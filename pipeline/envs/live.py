@@ -8,11 +8,11 @@ from typing import Any, Self, TypedDict
 import cloudpickle
 import gymnasium
 
-from pipeline.core.environment import Environment, ObservationType, Outcome
+from pipeline.core.arrays import Booleans, Random
+from pipeline.core.environment import LiveEnvironment, ObservationType, Outcome
 from pipeline.core.errors import InputError
 from pipeline.core.metric_recorder import Metric
 from pipeline.core.metrics import Direction, Reduction
-from pipeline.core.protocols import Booleans, Floats, Random
 from pipeline.envs.gym import api_checks, factory, toy_text
 from pipeline.envs.gym.adapter import GymnasiumAdapter, create_adapter
 from pipeline.envs.gym.flattening import get_vector_size
@@ -35,23 +35,11 @@ class InfoMetric(TypedDict):
     direction: Direction
 
 
-class LiveEnv(Environment):
+class LiveEnv(LiveEnvironment):
     """Offers state indices if `states` > 0, and vectors if `observation_size` > 0.
 
     It holds an open Gymnasium environment only from the first `reset` until `close`.
-
-    Attributes:
-        actions: 0 for a Box, which has `action_size`, `action_low` and `action_high`.
-        info_keys: Those of the first step's `info`. Later steps may have others.
-        reference_value: The registered reward threshold, if the task is as registered.
-        uses_global_generators: It draws from `random` or `numpy.random`, which threads share.
-        uses_default_time_limit: The limit is DEFAULT_TIME_LIMIT, and the task registers none.
     """
-
-    is_reproducible = False
-    action_size = 0
-    action_low: Floats | None = None
-    action_high: Floats | None = None
 
     def __init__(
         self,

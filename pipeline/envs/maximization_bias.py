@@ -6,10 +6,11 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from pipeline.core.arrays import Random
 from pipeline.core.capabilities import TransitionModel
+from pipeline.core.decorators import compiled
 from pipeline.core.environment import Outcome, outcome
 from pipeline.core.metric_recorder import Metric
-from pipeline.core.protocols import Random, compiled
 from pipeline.envs.model_env import ModelEnv
 
 STATE_A, STATE_B = range(2)

@@ -5,10 +5,11 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from pipeline.core.arrays import Random, shared
 from pipeline.core.capabilities import GridLayout, TransitionModel
+from pipeline.core.decorators import compiled
 from pipeline.core.environment import Outcome, outcome
 from pipeline.core.errors import InputError
-from pipeline.core.protocols import Random, compiled, shared
 from pipeline.envs.greedy_path import NoPathMonitor, PathMonitor
 from pipeline.envs.grid_env import MOVES, GridEnv, compute_successors
 from pipeline.envs.maps import MAX_SIDE, MapFormat, parse_rows, read_map

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from pipeline.core.arrays import Array, Booleans, Floats, Random, shared
 from pipeline.core.capabilities import GridLayout, TransitionModel
+from pipeline.core.decorators import compiled
 from pipeline.core.environment import Environment, Outcome, outcome
 from pipeline.core.errors import InputError
-from pipeline.core.protocols import Array, Booleans, Floats, Random, compiled, shared
 
 
 @compiled

@@ -7,10 +7,11 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
+from pipeline.core.agent import get_value_array, refresh_values
+from pipeline.core.arrays import Floats, Random, shared
+from pipeline.core.decorators import compiled
 from pipeline.core.environment import Environment, Outcome, outcome
-from pipeline.core.hooks import get_value_array, refresh_values
 from pipeline.core.metric_recorder import Metric
-from pipeline.core.protocols import Floats, Random, compiled, shared
 from pipeline.inputs.options import Probability, TimeLimit, refuse_option
 
 _MAX_BAND_SIZE = 20_000_000
@@ -29,6 +30,7 @@ class RandomWalk(Environment):
     actions = 1
     evaluation_episodes = 0  # there is only one policy
     main_metric = "value_error"
+    true_values: Floats
 
     def __init__(
         self,

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from pipeline.core.arrays import Floats, Random
+from pipeline.core.decorators import compiled
 from pipeline.core.environment import Environment, Outcome, outcome
-from pipeline.core.protocols import Floats, Random, compiled
 from pipeline.inputs.options import TimeLimit
 
 _SWITCHED_POSITION, _GOAL_POSITION = 1, 3

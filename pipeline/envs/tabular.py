@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pipeline.core.protocols import compiled
+from pipeline.core.decorators import compiled
 from pipeline.envs.model_env import ModelEnv
 from pipeline.inputs.options import TimeLimit, refuse_option
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pipeline.core.capabilities import GridLayout
-from pipeline.core.protocols import compiled
+from pipeline.core.decorators import compiled
 from pipeline.envs.grid_env import DIAGONAL_MOVES, MOVES, GridEnv, compute_successors
 from pipeline.inputs.options import TimeLimit
 

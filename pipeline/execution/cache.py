@@ -17,7 +17,8 @@ from pipeline.analysis.curves import Curve
 from pipeline.config import targets
 from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.agent import is_neural
-from pipeline.core.protocols import is_compiled, is_plugin
+from pipeline.core.components import is_plugin
+from pipeline.core.decorators import is_compiled
 from pipeline.execution.identity_capture import hash_input_files
 from pipeline.inputs.code.digests import hash_content
 from pipeline.inputs.secrets.references import has_references

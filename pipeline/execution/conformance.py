@@ -11,7 +11,7 @@ from pipeline.config.hydra.sources import initialize_hydra
 from pipeline.config.schema.jobs import Job
 from pipeline.config.schema.run_config import RunConfig
 from pipeline.config.validation.jobs import create_jobs
-from pipeline.core.budget import Budget
+from pipeline.core.task import Budget
 from pipeline.execution.request import Request
 from pipeline.stages.aggregate import Aggregate, aggregate, compute_result_digest
 from pipeline.stages.simulate import simulate

@@ -13,13 +13,12 @@ from pipeline.agents.neural.export import extract_weights
 from pipeline.agents.neural.spaces import select_spaces
 from pipeline.agents.selection import argmax
 from pipeline.config.schema.run_config import RunConfig
-from pipeline.core.agent import is_neural
+from pipeline.core.agent import get_exported_arrays, is_neural
+from pipeline.core.arrays import Array, Booleans, Random
 from pipeline.core.errors import InputError
-from pipeline.core.protocols import Array, Booleans, Random
 from pipeline.core.task import create_task
 from pipeline.simulation.backends.tensorflow.evaluation import create_greedy_policy
 from pipeline.simulation.observations import CURRENT, select_observations
-from pipeline.simulation.plan import get_exported_arrays
 
 # Maps an observation and its action mask to an action.
 type Policy = Callable[[Any, Booleans | None], Any]

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from pipeline.core.protocols import Array, Booleans, Floats
+from pipeline.core.arrays import Array, Booleans, Floats
 from pipeline.figures.styles import TEXT_COLOR, LineStyle
 
 type Limits = tuple[float | None, float | None]

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.core.agent import Agent
+from pipeline.core.agent import Agent, get_value_table
+from pipeline.core.arrays import Random
+from pipeline.core.decorators import compiled
 from pipeline.core.environment import Environment
-from pipeline.core.hooks import get_value_table
-from pipeline.core.protocols import Random, compiled
 from pipeline.core.task import Task
 from pipeline.simulation.contract import check_action, has_shape, raise_contract_error
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from pipeline.core.protocols import Array, Floats, Integers
+from pipeline.core.arrays import Array, Floats, Integers
 from pipeline.simulation.streams import States
 
 # Curves that the loop records. For a bandit, SUCCESS is pulling a best arm and EXTENT is the
@@ -58,12 +58,12 @@ class Runner(Protocol):
     Attributes:
         name: The run's tag `engine`.
         block_size: The most replicates in one call.
-        fewest_together: The fewest replicates that are worth a thread of their own.
+        min_batch_size: The fewest replicates that are worth a thread of their own.
     """
 
     name: str
     block_size: int
-    fewest_together: int
+    min_batch_size: int
 
     def run(self, seeds: States, control: Control) -> Batch:
         """Train one replicate for each row of `seeds`. Called from several threads at once.

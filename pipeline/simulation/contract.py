@@ -9,8 +9,8 @@ import inspect
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
+from pipeline.core.arrays import Floats
 from pipeline.core.errors import RunError
-from pipeline.core.protocols import Floats
 
 
 class ContractError(ValueError):

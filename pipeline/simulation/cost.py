@@ -3,7 +3,7 @@
 import numpy as np
 
 from pipeline.core.agent import is_neural
-from pipeline.core.protocols import is_compiled
+from pipeline.core.decorators import is_compiled
 from pipeline.simulation.plan import SimulationPlan
 
 MAX_GROUP_COUNT, MIN_GROUP_COUNT = 32, 4

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.core.agent import Agent, Transition, has_value_table
+from pipeline.core.arrays import Random
+from pipeline.core.decorators import compiled
 from pipeline.core.environment import Environment
-from pipeline.core.protocols import Random, compiled
 from pipeline.core.task import Task
 from pipeline.simulation.action_masks import AllActions, MaskedActions
 from pipeline.simulation.block import COUNTER_COUNT, EPISODES, LENGTH, REWARDED_STEPS, TIMEOUTS

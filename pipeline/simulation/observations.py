@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.core.arrays import Floats
+from pipeline.core.decorators import compiled
 from pipeline.core.environment import Environment
-from pipeline.core.protocols import Floats, compiled
 from pipeline.simulation.contract import has_shape, make_read_only, raise_contract_error
 
 # The agent's view of the current state must stay valid beside that of the next state.

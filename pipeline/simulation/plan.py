@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.core.agent import has_value_table, is_neural
-from pipeline.core.budget import Budget
+from pipeline.core.agent import get_exported_arrays, has_value_table, is_neural
+from pipeline.core.arrays import Array, Integers
 from pipeline.core.capabilities import TransitionModel
+from pipeline.core.decorators import is_compiled
 from pipeline.core.environment import Environment
 from pipeline.core.metrics import MetricSchema, MetricSpec
-from pipeline.core.protocols import Array, Floats, Integers, is_compiled
+from pipeline.core.task import Budget
 from pipeline.simulation.block import COUNTER_COUNT, FIRST_METRIC, Block
 from pipeline.simulation.recording.metrics import (
     build_metric_schema,
@@ -127,7 +128,3 @@ class SimulationPlan:
     def count_block_numbers(self) -> int:
         """Return the size of a Block of one replicate."""
         return sum(map(math.prod, self.block_shapes.values()))
-
-
-def get_exported_arrays(agent: Any) -> dict[str, Floats]:
-    return dict(agent.export_arrays()) if hasattr(agent, "export_arrays") else {}

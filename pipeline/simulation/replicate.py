@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
+from pipeline.core.agent import get_value_table, initialize_agent, refresh_values
+from pipeline.core.arrays import Integers
 from pipeline.core.environment import Environment
-from pipeline.core.hooks import get_value_table, initialize_agent, refresh_values
 from pipeline.core.metric_recorder import find_metrics
-from pipeline.core.protocols import Integers
 from pipeline.core.task import create_task
 from pipeline.simulation.block import (
     COMPLETED_ROWS,
@@ -33,7 +33,7 @@ from pipeline.simulation.streams import States, Stream, Streams, get_generator, 
 _PROBLEM, _ENVIRONMENT, _AGENT, _EVALUATION = map(int, Stream)
 
 
-class Parts(NamedTuple):
+class ReplicateState(NamedTuple):
     """The objects that one replicate changes."""
 
     env: Environment
@@ -42,27 +42,27 @@ class Parts(NamedTuple):
     recorder: CurveRecorder
 
 
-class Milestones(NamedTuple):
+class LoopSchedule(NamedTuple):
     """When the loop returns."""
 
     evaluation_rows: Integers  # [point], in the budget's unit; the last is the budget
     steps_per_call: int
 
 
-def create_parts(plan: SimulationPlan, env: Environment) -> Parts:
+def create_replicate_state(plan: SimulationPlan, env: Environment) -> ReplicateState:
     task = create_task(env, plan.budget)
     agent = plan.make_agent(env, task)
     metrics = [metric for _, metric in find_metrics(env, agent)]
-    return Parts(env, agent, Cursor(env, agent, task), CurveRecorder(task, metrics))
+    return ReplicateState(env, agent, Cursor(env, agent, task), CurveRecorder(task, metrics))
 
 
 def train_replicate(
-    parts: Parts,
+    parts: ReplicateState,
     evaluator: NoEvaluator,
     memory: Memory,
     streams: Streams,
     seeds: States,
-    milestones: Milestones,
+    schedule: LoopSchedule,
     block: Block,
     control: Integers,
 ) -> None:
@@ -76,14 +76,14 @@ def train_replicate(
     output = block.curves[replicate], block.visits[replicate]
     training_rngs = get_generator(streams, _ENVIRONMENT), get_generator(streams, _AGENT)
     completed_rows = 0
-    for point in range(len(milestones.evaluation_rows)):
-        target = milestones.evaluation_rows[point]
+    for point in range(len(schedule.evaluation_rows)):
+        target = schedule.evaluation_rows[point]
         step_limit = target if recorder.has_step_rows else UNLIMITED
         episode_limit = UNLIMITED if recorder.has_step_rows else target
         while completed_rows < target:
             if control[STOP]:
                 return
-            steps = min(cursor.step_count[0] + milestones.steps_per_call, step_limit)
+            steps = min(cursor.step_count[0] + schedule.steps_per_call, step_limit)
             limits = Limits(int(steps), int(episode_limit))
             run_steps(env, agent, cursor, limits, training_rngs, recorder, output)
             rows = cursor.step_count[0] if recorder.has_step_rows else cursor.counts[EPISODES]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.core.protocols import Random
+from pipeline.core.arrays import Random
 
 States = NDArray[np.uint64]
 _WORDS = 4  # the state of SFC64

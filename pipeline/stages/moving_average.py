@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from pipeline.analysis.curves import Band, Curve, compute_margin, transform_deviations
+from pipeline.core.arrays import Array, Floats
 from pipeline.core.metrics import MetricSchema
-from pipeline.core.protocols import Array, Floats
 
 
 def moving_average(curves: dict[str, Curve], window: int, schema: MetricSchema) -> dict[str, Band]:

@@ -11,8 +11,8 @@ import numpy as np
 
 from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.agent import is_neural
+from pipeline.core.arrays import Floats
 from pipeline.core.environment import Environment
-from pipeline.core.protocols import Floats
 from pipeline.simulation.block import COMPLETED_ROWS, STOP, VALID_ROWS, Batch, Control, Runner
 from pipeline.simulation.cost import MAX_GROUP_COUNT, count_groups
 from pipeline.simulation.plan import SimulationPlan
@@ -119,7 +119,7 @@ def simulate(config: RunConfig, progress: Progress = lambda fraction: None) -> S
     plan = config.create_plan()
     runner = _create_runner(plan)
     group_count = count_groups(plan.budget.count)
-    share_count = min(group_count, -(-config.replicates // runner.fewest_together))
+    share_count = min(group_count, -(-config.replicates // runner.min_batch_size))
     shares = [
         split_range(share, min(len(share), group_count // share_count))
         for share in split_range(range(config.replicates), share_count)

@@ -69,7 +69,7 @@ def time_gymnasium_steps(name, steps):
 def time_testbed(*overrides):
     """Simulation and aggregation, under a step budget."""
     del os.environ["XLA_FLAGS"]
-    from pipeline.core.budget import Budget
+    from pipeline.core.task import Budget
     from pipeline.stages.aggregate import aggregate
     from pipeline.stages.simulate import simulate
     from tests.helpers import compose_config

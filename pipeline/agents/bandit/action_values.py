@@ -4,7 +4,8 @@ from pipeline.agents.exploration import CachedArgmax, EpsilonGreedy
 from pipeline.agents.schedules import Epsilon, NonNegativeSchedule, StepSize
 from pipeline.agents.value_table import ValueTable
 from pipeline.core.agent import Transition
-from pipeline.core.protocols import Random, compiled
+from pipeline.core.arrays import Random
+from pipeline.core.decorators import compiled
 from pipeline.core.task import Task
 
 

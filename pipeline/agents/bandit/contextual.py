@@ -10,7 +10,8 @@ from pipeline.agents.exploration import EpsilonGreedy
 from pipeline.agents.schedules import Epsilon
 from pipeline.agents.selection import argmax
 from pipeline.core.agent import Transition
-from pipeline.core.protocols import Floats, Random, compiled
+from pipeline.core.arrays import Floats, Random
+from pipeline.core.decorators import compiled
 from pipeline.core.task import Task
 from pipeline.inputs.options import NonNegative, Positive
 

@@ -9,7 +9,8 @@ from pydantic import Field
 from pipeline.agents.bandit.index_policy import IndexPolicy
 from pipeline.agents.bandit.reward_bounds import select_bonus_weight
 from pipeline.core.agent import Transition
-from pipeline.core.protocols import Random, compiled, shared
+from pipeline.core.arrays import Random, shared
+from pipeline.core.decorators import compiled
 from pipeline.core.task import Task
 from pipeline.inputs.options import NonNegative
 

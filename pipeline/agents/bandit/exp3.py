@@ -9,8 +9,9 @@ from pydantic import Field
 from pipeline.agents.bandit.reward_bounds import find_unbounded_rewards, get_reward_width
 from pipeline.agents.selection import pick, sample_index
 from pipeline.core.agent import Transition
+from pipeline.core.arrays import Random
+from pipeline.core.decorators import compiled
 from pipeline.core.environment import Environment
-from pipeline.core.protocols import Random, compiled
 from pipeline.core.task import Task
 
 _MAX_LOG_WEIGHT = 100.0

@@ -7,7 +7,8 @@ from pydantic import Field
 from pipeline.agents.bandit.index_policy import IndexPolicy
 from pipeline.agents.selection import argmax
 from pipeline.core.agent import Transition
-from pipeline.core.protocols import Random, compiled
+from pipeline.core.arrays import Random
+from pipeline.core.decorators import compiled
 from pipeline.core.task import Task
 
 

@@ -5,7 +5,8 @@ import numpy as np
 from pipeline.agents.schedules import PositiveSchedule, create_schedule
 from pipeline.agents.selection import compute_softmax_weights, sample_index
 from pipeline.core.agent import Transition
-from pipeline.core.protocols import Random, compiled
+from pipeline.core.arrays import Random
+from pipeline.core.decorators import compiled
 from pipeline.core.task import Task
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from pipeline.agents.selection import argmax
 from pipeline.core.agent import Transition
-from pipeline.core.protocols import Random
+from pipeline.core.arrays import Random
 from pipeline.core.task import Task
 
 

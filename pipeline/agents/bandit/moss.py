@@ -7,7 +7,8 @@ import numpy as np
 from pipeline.agents.bandit.index_policy import IndexPolicy
 from pipeline.agents.bandit.reward_bounds import get_reward_width
 from pipeline.core.agent import Transition
-from pipeline.core.protocols import Random, compiled, shared
+from pipeline.core.arrays import Random, shared
+from pipeline.core.decorators import compiled
 from pipeline.core.task import Task
 from pipeline.inputs.options import Positive
 

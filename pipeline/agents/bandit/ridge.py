@@ -5,6 +5,8 @@ import math
 import numpy as np
 
 from pipeline.agents.bandit.triangles import MARGIN, create_triangles
+from pipeline.core.arrays import Floats
+from pipeline.core.decorators import compiled
 from pipeline.core.errors import raise_formatted_error
 from pipeline.core.lanes import (
     LANE_COUNT,
@@ -20,7 +22,6 @@ from pipeline.core.lanes import (
     load_lanes,
     store_lanes,
 )
-from pipeline.core.protocols import Floats, compiled
 from pipeline.core.unrolling import allocate_registers, fold_range
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from pipeline.agents.bandit.index_policy import IndexPolicy
 from pipeline.core.agent import Transition
-from pipeline.core.protocols import Random, compiled
+from pipeline.core.arrays import Random
+from pipeline.core.decorators import compiled
 from pipeline.core.sampling import fill_normals
 from pipeline.core.task import Task
 from pipeline.inputs.options import Positive

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.core.arrays import Floats
+from pipeline.core.decorators import compiled
 from pipeline.core.lanes import (
     LANE_COUNT,
     create_lane_array,
@@ -17,7 +19,6 @@ from pipeline.core.lanes import (
     load_lanes,
     store_lanes,
 )
-from pipeline.core.protocols import Floats, compiled
 from pipeline.core.unrolling import UNROLLED_COUNT, fold_range
 
 MARGIN = LANE_COUNT - 1  # zeros beside a vector, for the lanes that extend beyond it

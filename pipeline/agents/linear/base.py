@@ -17,8 +17,8 @@ from pipeline.agents.linear.trajectory import FeatureTrajectory
 from pipeline.agents.schedules import PositiveSchedule, create_schedule
 from pipeline.agents.td_error import create_td_error_metric
 from pipeline.core.agent import Transition
+from pipeline.core.arrays import Floats
 from pipeline.core.errors import InputError
-from pipeline.core.protocols import Floats
 from pipeline.core.task import Task
 from pipeline.inputs.options import Probability
 

@@ -8,7 +8,7 @@ from pipeline.agents.exploration import create_exploration
 from pipeline.agents.linear.base import LinearAgent
 from pipeline.agents.schedules import Epsilon, NonNegativeSchedule
 from pipeline.agents.selection import argmax
-from pipeline.core.protocols import Floats, Random
+from pipeline.core.arrays import Floats, Random
 from pipeline.core.task import Task
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.agents.linear.base import LinearAgent
 from pipeline.agents.schedules import PositiveSchedule, create_schedule
 from pipeline.agents.selection import argmax, compute_softmax_weights, largest, sample_index
-from pipeline.core.protocols import Booleans, Floats, Random, shared
+from pipeline.core.arrays import Booleans, Floats, Random, shared
 from pipeline.core.task import Task
 from pipeline.inputs.options import refuse_option
 

@@ -7,7 +7,7 @@ import numpy as np
 from pipeline.agents.linear.base import LinearAgent
 from pipeline.agents.selection import pick_available
 from pipeline.core.agent import Transition
-from pipeline.core.protocols import Floats, Random
+from pipeline.core.arrays import Floats, Random
 from pipeline.core.task import Task
 
 

@@ -8,7 +8,8 @@ from pipeline.agents.linear.base import StepCount
 from pipeline.agents.linear.control import LinearControl
 from pipeline.agents.linear.trajectory import FeatureTrajectory
 from pipeline.core.agent import Transition
-from pipeline.core.protocols import Random, compiled
+from pipeline.core.arrays import Random
+from pipeline.core.decorators import compiled
 from pipeline.core.task import Task
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from pipeline.agents.linear.prediction import LinearPrediction
 from pipeline.agents.linear.trajectory import FeatureTrajectory
 from pipeline.core.agent import Transition
-from pipeline.core.protocols import Random, compiled
+from pipeline.core.arrays import Random
+from pipeline.core.decorators import compiled
 from pipeline.core.task import Task
 from pipeline.inputs.options import Probability
 

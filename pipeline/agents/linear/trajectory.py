@@ -8,8 +8,10 @@ import numpy as np
 from pipeline.agents.linear.features.interface import Features, check_size, get_active_count
 from pipeline.agents.linear.features.table import compute_sparse_dot
 from pipeline.core.agent import Transition
+from pipeline.core.arrays import Floats
+from pipeline.core.components import is_plugin
+from pipeline.core.decorators import compiled
 from pipeline.core.errors import RunError
-from pipeline.core.protocols import Floats, compiled, is_plugin
 
 # Entries of FeatureTrajectory.cursor.
 _OLDEST, _CURRENT, _COUNT, _IS_ENCODED = range(4)

@@ -26,8 +26,8 @@ from pipeline.agents.neural.replay_buffer import gather_transitions
 from pipeline.agents.neural.rollout import Rollout, count_columns, pack_rollout
 from pipeline.agents.neural.tf2xla import write_rows
 from pipeline.agents.schedules import Epsilon, PositiveSchedule
+from pipeline.core.arrays import Array, Random
 from pipeline.core.metrics import MetricSpec
-from pipeline.core.protocols import Array, Random
 from pipeline.inputs.options import Positive, Probability, refuse_option
 
 StepCount = Annotated[int, Field(ge=0, le=10_000_000)]

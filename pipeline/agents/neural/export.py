@@ -6,8 +6,8 @@ import numpy as np
 
 from pipeline.agents.neural.lazy_tensorflow import Tensor, tf, use_processor
 from pipeline.agents.neural.neural_agent import NeuralAgent
+from pipeline.core.arrays import Array
 from pipeline.core.errors import InputError
-from pipeline.core.protocols import Array
 
 
 def extract_weights(agent: NeuralAgent, learned: Mapping[str, Array]) -> dict[str, Array]:

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from pipeline.agents.neural.lazy_tensorflow import Tensor, get_namespace, tf
 from pipeline.agents.neural.network import apply_layers
-from pipeline.core.protocols import Array, Random
+from pipeline.core.arrays import Array, Random
 
 type Weights = dict[str, Tensor]
 

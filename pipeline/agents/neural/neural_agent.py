@@ -13,11 +13,11 @@ from pipeline.agents.neural.mlp import OneHot, Weights, apply_mlp
 from pipeline.agents.neural.optimizers import Metrics
 from pipeline.agents.neural.rollout import Rollout
 from pipeline.agents.neural.spaces import Spaces, select_spaces
+from pipeline.core.arrays import Array, Random
+from pipeline.core.components import is_builtin_definition
 from pipeline.core.environment import Environment
 from pipeline.core.metric_recorder import find_metrics
 from pipeline.core.metrics import MetricSpec
-from pipeline.core.package import is_builtin_definition
-from pipeline.core.protocols import Array, Random
 from pipeline.core.task import Task
 
 type AgentState = dict[str, Any]

@@ -29,8 +29,8 @@ from pipeline.agents.neural.optimizers import (
 )
 from pipeline.agents.neural.rollout import Rollout, count_columns
 from pipeline.agents.schedules import NonNegativeSchedule, PositiveSchedule
+from pipeline.core.arrays import Array, Random
 from pipeline.core.metrics import MetricSpec
-from pipeline.core.protocols import Array, Random
 from pipeline.inputs.options import NonNegative, Positive, Probability, refuse_option
 
 _ADAM_EPSILON = 1e-5

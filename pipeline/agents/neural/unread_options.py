@@ -10,7 +10,7 @@ from pipeline.agents.neural.lazy_tensorflow import Tensor, tf, use_processor
 from pipeline.agents.neural.neural_agent import NeuralAgent
 from pipeline.agents.neural.rollout import count_columns, unpack_rollout
 from pipeline.agents.neural.spaces import Spaces
-from pipeline.core.package import is_builtin_definition
+from pipeline.core.components import is_builtin_definition
 from pipeline.inputs.options import call_constructor
 
 _read_names: dict[tuple[type, Spaces, str], set[str]] = {}

@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.agents.td_error import create_td_error_metric
 from pipeline.agents.value_table import ValueTable
 from pipeline.core.agent import Transition
-from pipeline.core.protocols import Random
+from pipeline.core.arrays import Random
 from pipeline.core.task import Task
 from pipeline.inputs.options import Probability
 

@@ -8,7 +8,8 @@ import numpy as np
 from pipeline.agents.selection import argmax, pick
 from pipeline.agents.tabular.base import TabularControl
 from pipeline.core.agent import Transition
-from pipeline.core.protocols import Random, compiled
+from pipeline.core.arrays import Random
+from pipeline.core.decorators import compiled
 from pipeline.core.task import Task
 
 

@@ -6,7 +6,8 @@ from pydantic import Field
 
 from pipeline.agents.tabular.planning import MAX_PLANNING_STEPS, PlanningAgent
 from pipeline.core.agent import Transition
-from pipeline.core.protocols import Random, compiled
+from pipeline.core.arrays import Random
+from pipeline.core.decorators import compiled
 from pipeline.core.task import Task
 
 

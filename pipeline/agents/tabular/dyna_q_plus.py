@@ -8,7 +8,8 @@ import numpy as np
 from pipeline.agents.selection import largest
 from pipeline.agents.tabular.dyna_q import DynaQ
 from pipeline.core.agent import Transition
-from pipeline.core.protocols import Floats, Random, compiled
+from pipeline.core.arrays import Floats, Random
+from pipeline.core.decorators import compiled
 from pipeline.core.task import Task
 from pipeline.inputs.options import NonNegative
 

@@ -4,7 +4,8 @@ from typing import Any
 
 from pipeline.agents.tabular.base import TabularControl
 from pipeline.core.agent import Transition
-from pipeline.core.protocols import Random, compiled
+from pipeline.core.arrays import Random
+from pipeline.core.decorators import compiled
 from pipeline.core.task import Task
 from pipeline.inputs.options import refuse_option
 

@@ -7,7 +7,8 @@ from pydantic import Field
 from pipeline.agents.tabular.base import OnPolicy
 from pipeline.agents.tabular.trajectory_buffer import TrajectoryBuffer
 from pipeline.core.agent import Transition
-from pipeline.core.protocols import Random, compiled
+from pipeline.core.arrays import Random
+from pipeline.core.decorators import compiled
 from pipeline.core.task import Task
 
 

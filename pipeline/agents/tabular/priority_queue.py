@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.core.protocols import compiled
+from pipeline.core.decorators import compiled
 
 
 @compiled

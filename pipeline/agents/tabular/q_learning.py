@@ -3,7 +3,8 @@
 from pipeline.agents.selection import largest
 from pipeline.agents.tabular.base import TabularControl
 from pipeline.core.agent import Transition
-from pipeline.core.protocols import Random, compiled
+from pipeline.core.arrays import Random
+from pipeline.core.decorators import compiled
 
 
 @compiled

@@ -2,7 +2,8 @@
 
 from pipeline.agents.tabular.base import OnPolicy
 from pipeline.core.agent import Transition
-from pipeline.core.protocols import Random, compiled
+from pipeline.core.arrays import Random
+from pipeline.core.decorators import compiled
 
 
 @compiled

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pipeline.core.agent import Transition
-from pipeline.core.protocols import compiled
+from pipeline.core.decorators import compiled
 
 
 @compiled

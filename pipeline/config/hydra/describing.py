@@ -28,8 +28,8 @@ from pipeline.config.validation.components import (
     load_packaged_components,
     record_secret_options,
 )
+from pipeline.core.components import is_builtin_definition
 from pipeline.core.errors import InputError
-from pipeline.core.package import is_builtin_definition
 from pipeline.inputs.option_messages import describe_schema, get_schema
 from pipeline.inputs.options import get_adapter, get_option_adapters, get_option_parameters
 from pipeline.inputs.secrets.redaction import redact_config

@@ -16,8 +16,8 @@ from pipeline.config.schema.report_options import Names, ReportOptions
 from pipeline.config.schema.run_config import UNITS, Component
 from pipeline.config.schema.settings import JOB_SETTINGS, SWEEP_SETTINGS
 from pipeline.config.validation.components import load_packaged_components, parse_component
-from pipeline.core.budget import Unit
 from pipeline.core.errors import InputError
+from pipeline.core.task import Unit
 from pipeline.inputs.csv.tables import normalize_header
 from pipeline.inputs.options import parse_value
 

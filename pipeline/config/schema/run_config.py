@@ -5,9 +5,8 @@ from typing import Any, Self
 
 from pipeline.agents.schedules import resolve_schedule_unit
 from pipeline.config import targets
-from pipeline.core.budget import Budget, Unit
 from pipeline.core.environment import Environment
-from pipeline.core.task import Task, create_task
+from pipeline.core.task import Budget, Task, Unit, create_task
 from pipeline.inputs.options import call_constructor
 from pipeline.simulation.plan import SimulationPlan
 

@@ -19,10 +19,10 @@ from pipeline.config.validation.components import (
     parse_component,
 )
 from pipeline.config.validation.job_inspection import JobInspection, check_env, inspect_job
-from pipeline.core.budget import Budget
 from pipeline.core.environment import Environment
 from pipeline.core.errors import InputError, format_suggestion
 from pipeline.core.metrics import MetricSchema
+from pipeline.core.task import Budget
 from pipeline.inputs.option_messages import format_unknown_key
 from pipeline.inputs.options import get_option_parameters, parse_value
 

@@ -16,10 +16,10 @@ from pipeline.config.validation.components import (
     accepts_features,
     attribute_errors,
 )
+from pipeline.core.components import is_plugin
 from pipeline.core.environment import Environment
 from pipeline.core.errors import InputError
 from pipeline.core.metrics import MetricSchema
-from pipeline.core.protocols import is_plugin
 from pipeline.inputs.options import get_option_parameters, parse_value
 from pipeline.simulation.cost import estimate_peak_memory
 

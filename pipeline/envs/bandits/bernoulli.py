@@ -4,14 +4,16 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from pipeline.core.protocols import Random, compiled
-from pipeline.envs.bandits.base import ArmCount
+from pipeline.core.arrays import Random
+from pipeline.core.capabilities import ReferenceCurves
+from pipeline.core.decorators import compiled
 from pipeline.envs.bandits.context_free import (
+    ArmCount,
     ChangeInterval,
     ContextFreeBandit,
     complete_arm_count,
 )
-from pipeline.envs.bandits.theory import ReferenceCurves, create_lai_robbins_curves
+from pipeline.envs.bandits.theory import create_lai_robbins_curves
 from pipeline.inputs.options import Probability
 
 Probabilities = Annotated[list[Probability], Field(min_length=1, max_length=100_000)]

@@ -5,10 +5,12 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from pipeline.core.protocols import Floats, Integers, Random, compiled, shared
-from pipeline.envs.bandits.base import CachedBestBandit
+from pipeline.core.arrays import Floats, Integers, Random, shared
+from pipeline.core.bandit import Bandit
+from pipeline.core.decorators import compiled
 from pipeline.inputs.options import refuse_option
 
+ArmCount = Annotated[int, Field(ge=1, le=100_000)]
 ChangeInterval = Annotated[int, Field(ge=1, le=2**62)]
 
 
@@ -41,11 +43,12 @@ class PeriodicChanges(NoChanges):
         return is_due
 
 
-class ContextFreeBandit(CachedBestBandit):
+class ContextFreeBandit(Bandit):
     """After each `change_every` steps, drawn means are redrawn, and listed ones are shuffled."""
 
     def __init__(self, arms: int, means: list[float] | None, change_every: int | None) -> None:
         super().__init__(arms)
+        self.best_mean = np.zeros(1)  # cached, so that a step needs no search
         self.listed_means = shared(np.array(means or [], np.float64))
         self.change_every = change_every or 0
         self.changes = PeriodicChanges(change_every) if change_every else NoChanges()
@@ -53,6 +56,12 @@ class ContextFreeBandit(CachedBestBandit):
     @property
     def is_stationary(self) -> bool:
         return not self.change_every
+
+    def get_best_mean(self) -> float:
+        return float(self.best_mean[0])
+
+    def update_best_mean(self) -> None:
+        self.best_mean[0] = self.compute_best_mean()
 
     def draw_mean(self, rng: Random) -> float:
         raise NotImplementedError

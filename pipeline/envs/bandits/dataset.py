@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.core.arrays import Random
+from pipeline.core.bandit import ContextualBandit
+from pipeline.core.decorators import compiled
 from pipeline.core.environment import RewardScale
-from pipeline.core.protocols import Random, compiled
-from pipeline.envs.bandits.contextual import ContextualBandit
 from pipeline.envs.bandits.dataset_encoding import load_dataset
 from pipeline.envs.bandits.dataset_table import format_without_columns, read_labelled_table
 from pipeline.inputs.input_files import create_file_reference, is_file_reference, require_snapshot

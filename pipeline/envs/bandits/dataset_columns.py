@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from pipeline.core.arrays import Floats, Integers
 from pipeline.core.errors import InputError
-from pipeline.core.protocols import Floats, Integers
 from pipeline.inputs.csv.numbers import is_missing, split_number
 from pipeline.inputs.csv.tables import Column, CsvTable
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.core.arrays import Booleans, Floats, Integers, shared
 from pipeline.core.errors import InputError
-from pipeline.core.protocols import Booleans, Floats, Integers, shared
 from pipeline.envs.bandits.dataset_columns import (
     MAX_FEW_VALUES,
     MISSING_CODE,

@@ -5,19 +5,17 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from pipeline.core.arrays import Random
+from pipeline.core.capabilities import ReferenceCurves
+from pipeline.core.decorators import compiled
 from pipeline.core.environment import RewardScale
-from pipeline.core.protocols import Random, compiled
-from pipeline.envs.bandits.base import ArmCount
 from pipeline.envs.bandits.context_free import (
+    ArmCount,
     ChangeInterval,
     ContextFreeBandit,
     complete_arm_count,
 )
-from pipeline.envs.bandits.theory import (
-    ReferenceCurves,
-    compute_expected_maximum,
-    create_lai_robbins_curves,
-)
+from pipeline.envs.bandits.theory import compute_expected_maximum, create_lai_robbins_curves
 from pipeline.inputs.options import NonNegative
 
 Means = Annotated[list[float], Field(min_length=1, max_length=100_000)]

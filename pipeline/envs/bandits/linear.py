@@ -5,12 +5,13 @@ from typing import Annotated
 
 from pydantic import Field
 
+from pipeline.core.arrays import Random
+from pipeline.core.bandit import ContextualBandit
+from pipeline.core.decorators import compiled
 from pipeline.core.environment import RewardScale
 from pipeline.core.lanes import LANE_COUNT, compute_dot_products, create_lane_array, get_item_view
-from pipeline.core.protocols import Random, compiled
 from pipeline.core.sampling import fill_normals
-from pipeline.envs.bandits.base import ArmCount
-from pipeline.envs.bandits.contextual import ContextualBandit
+from pipeline.envs.bandits.context_free import ArmCount
 from pipeline.envs.bandits.theory import compute_expected_maximum
 from pipeline.inputs.options import NonNegative
 

@@ -5,9 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from pipeline.core.protocols import Floats
-
-type ReferenceCurves = dict[str, dict[str, Floats]]
+from pipeline.core.arrays import Floats
+from pipeline.core.capabilities import ReferenceCurves
 
 
 @cache

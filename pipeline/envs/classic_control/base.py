@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.core.dynamics import ArrayNamespace, Component, State
+from pipeline.core.arrays import shared
+from pipeline.core.capabilities import ArrayNamespace, Component, State
 from pipeline.core.environment import Environment
-from pipeline.core.protocols import shared
 from pipeline.envs.options import EpisodeCount
 from pipeline.inputs.options import TimeLimit
 

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.core.dynamics import ArrayNamespace, Component, Dynamics, State
+from pipeline.core.arrays import Random
+from pipeline.core.capabilities import ArrayNamespace, Component, Dynamics, State
+from pipeline.core.decorators import compiled
 from pipeline.core.environment import Outcome, outcome
-from pipeline.core.protocols import Random, compiled
 from pipeline.envs.classic_control.base import ClassicControl, observe_state
 
 GRAVITY = 9.8

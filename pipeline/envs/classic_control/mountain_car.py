@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.core.dynamics import ArrayNamespace, Component, Dynamics, State
+from pipeline.core.arrays import Random
+from pipeline.core.capabilities import ArrayNamespace, Component, Dynamics, State
+from pipeline.core.decorators import compiled
 from pipeline.core.environment import Outcome, outcome
-from pipeline.core.protocols import Random, compiled
 from pipeline.envs.classic_control.base import ClassicControl, clip_value, observe_state
 
 MIN_POSITION, MAX_POSITION, GOAL_POSITION = -1.2, 0.6, 0.5

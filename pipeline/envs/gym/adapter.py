@@ -9,9 +9,9 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from pipeline.core.arrays import Booleans
 from pipeline.core.environment import ObservationType
 from pipeline.core.errors import InputError
-from pipeline.core.protocols import Booleans
 from pipeline.envs.gym import api_checks
 from pipeline.envs.gym.api_checks import format_value, raise_api_error
 from pipeline.envs.gym.factory import GymnasiumEnv, make_env

@@ -9,8 +9,8 @@ import gymnasium
 import numpy as np
 from gymnasium.wrappers import TimeLimit
 
+from pipeline.core.arrays import Booleans
 from pipeline.core.errors import RunError
-from pipeline.core.protocols import Booleans
 from pipeline.envs.gym.factory import GymnasiumEnv, iterate_wrappers
 
 _STEP_VALUES = "the five values (observation, reward, terminated, truncated, info)"

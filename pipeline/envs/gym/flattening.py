@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from pipeline.core.protocols import Floats
+from pipeline.core.arrays import Floats
 from pipeline.envs.gym.indexing import create_indexer
 
 MAX_VECTOR_SIZE = 1_000_000

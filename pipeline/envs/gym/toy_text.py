@@ -14,9 +14,9 @@ import yaml
 from gymnasium import wrappers
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
+from pipeline.core.arrays import shared
 from pipeline.core.capabilities import GridLayout, TransitionModel
 from pipeline.core.errors import InputError
-from pipeline.core.protocols import shared
 from pipeline.envs.gym import factory
 from pipeline.envs.gym.factory import GymnasiumEnv
 from pipeline.inputs.options import Probability, parse_value

@@ -20,8 +20,8 @@ from pipeline.analysis.curves import (
 from pipeline.analysis.inputs import Observations, Trend
 from pipeline.analysis.results import ALPHA, Setting, Traces
 from pipeline.config.schema.report_options import ReportOptions
+from pipeline.core.arrays import Array, Floats, Integers
 from pipeline.core.metrics import MetricSchema, MetricSpec
-from pipeline.core.protocols import Array, Floats, Integers
 from pipeline.execution.comparison.run_grouping import RunPool
 from pipeline.stages.moving_average import compute_moving_average
 from pipeline.tracking import lookup

@@ -7,9 +7,9 @@ import numpy as np
 
 from pipeline.config.hydra.import_settings import ImportSettings
 from pipeline.config.schema.settings import JOB_SETTINGS
-from pipeline.core.budget import Budget, Unit
+from pipeline.core.arrays import Integers
 from pipeline.core.errors import InputError
-from pipeline.core.protocols import Integers
+from pipeline.core.task import Budget, Unit
 from pipeline.execution.external.logs import Log
 from pipeline.inputs.options import parse_value
 from pipeline.simulation.recording.curve_rows import spans_last_part

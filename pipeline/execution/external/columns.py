@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.config.hydra.import_settings import ColumnNames
-from pipeline.core.budget import Unit
 from pipeline.core.errors import InputError, format_suggestion
+from pipeline.core.task import Unit
 from pipeline.inputs.csv.tables import CsvTable, normalize_header
 
 USUAL_NAMES = {

@@ -6,10 +6,10 @@ from functools import cache
 
 import numpy as np
 
-from pipeline.core.budget import Budget
+from pipeline.core.arrays import Floats, Integers
 from pipeline.core.errors import InputError
 from pipeline.core.metrics import Direction, MetricSchema, create_schema, declare_episode_curves
-from pipeline.core.protocols import Floats, Integers
+from pipeline.core.task import Budget
 from pipeline.execution.external.logs import Log
 from pipeline.simulation.backends.numba.compiler import compile_function
 from pipeline.simulation.recording.curve_rows import fill_episode_rows, spans_last_part

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.config.hydra.import_settings import ColumnNames
-from pipeline.core.budget import Unit
+from pipeline.core.arrays import Floats, Integers
 from pipeline.core.errors import InputError
-from pipeline.core.protocols import Floats, Integers
+from pipeline.core.task import Unit
 from pipeline.execution.external.columns import USUAL_NAMES, Columns, select_columns
 from pipeline.inputs.csv.reading import read_csv_table
 from pipeline.inputs.csv.tables import CsvTable, normalize_header

@@ -17,8 +17,8 @@ from pipeline.config.hydra.planning import Planner
 from pipeline.config.schema.settings import JOB_SETTINGS
 from pipeline.config.validation.checks import select_window
 from pipeline.config.validation.components import attribute_errors
-from pipeline.core.budget import Budget
 from pipeline.core.errors import InputError, format_suggestion
+from pipeline.core.task import Budget
 from pipeline.execution.external import curves
 from pipeline.execution.external.budgets import describe_fit, fit_logs, renumber_rows, select_budget
 from pipeline.execution.external.logs import Log, read_logs

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.config.schema.jobs import Job, Sweep
+from pipeline.core.arrays import Floats
 from pipeline.core.errors import InputError
-from pipeline.core.protocols import Floats
 from pipeline.execution.comparison import step_rule
 from pipeline.execution.context import open_existing_store
 from pipeline.execution.monitor import ProgressMonitor

@@ -14,7 +14,7 @@ from matplotlib.path import Path
 from matplotlib.transforms import Affine2D, Bbox, IdentityTransform
 from PIL import Image
 
-from pipeline.core.protocols import Array, Floats
+from pipeline.core.arrays import Array, Floats
 from pipeline.figures.render.fonts import select_font_families, suppress_glyph_warnings
 from pipeline.figures.styles import TEXT_COLOR, LineStyle
 

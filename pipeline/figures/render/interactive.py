@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.analysis.curves import select_indices
-from pipeline.core.protocols import Array
+from pipeline.core.arrays import Array
 from pipeline.figures.chart import Chart, Line, ReferenceLine
 from pipeline.figures.render.limits import fit_limits
 from pipeline.figures.spec import FigureSpec

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from pipeline.core.protocols import Array
+from pipeline.core.arrays import Array
 from pipeline.figures.chart import (
     Axis,
     Chart,

@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.transforms import Bbox
 
-from pipeline.core.protocols import Floats
+from pipeline.core.arrays import Floats
 from pipeline.figures.chart import (
     Axis,
     Chart,

@@ -17,7 +17,7 @@ from pathlib import Path
 from types import CodeType, FrameType, ModuleType
 from typing import Any, NamedTuple
 
-from pipeline.core.package import PACKAGE
+from pipeline.core.components import PACKAGE
 from pipeline.inputs.code import opened_files
 
 STORED_DIRECTORY_PREFIX = "testbed-modules-"  # of a directory with the modules of a stored sweep

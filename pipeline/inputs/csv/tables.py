@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.core.arrays import Floats, Integers
 from pipeline.core.errors import InputError
-from pipeline.core.protocols import Floats, Integers
 from pipeline.inputs.csv.numbers import NumberText, split_number
 from pipeline.inputs.csv.numbers import is_missing as is_missing
 from pipeline.inputs.csv.numbers import is_number as is_number

@@ -4,11 +4,12 @@ import contextlib
 
 import numpy as np
 
+from pipeline.core.agent import get_exported_arrays
 from pipeline.simulation.block import REPLICATE, Batch, Control
 from pipeline.simulation.contract import name_faulty_method
 from pipeline.simulation.evaluation.sampled import CopyEvaluator, NoEvaluator
-from pipeline.simulation.plan import SimulationPlan, get_exported_arrays
-from pipeline.simulation.replicate import Milestones, create_parts, train_replicate
+from pipeline.simulation.plan import SimulationPlan
+from pipeline.simulation.replicate import LoopSchedule, create_replicate_state, train_replicate
 from pipeline.simulation.streams import States, create_streams
 
 _STEPS_PER_CALL = 100
@@ -16,7 +17,7 @@ _STEPS_PER_CALL = 100
 
 class PythonRunner:
     name = "interpreted"
-    block_size = fewest_together = 1
+    block_size = min_batch_size = 1
 
     def __init__(self, plan: SimulationPlan) -> None:
         self._plan = plan
@@ -26,7 +27,7 @@ class PythonRunner:
         control.watch_curves(block.curves)
         control.counters[REPLICATE] = 0
         with contextlib.closing(plan.make_env()) as env:
-            parts = create_parts(plan, env)
+            parts = create_replicate_state(plan, env)
             with name_faulty_method(env, parts.agent):
                 train_replicate(
                     parts,
@@ -34,7 +35,7 @@ class PythonRunner:
                     (np.zeros(0), np.zeros(0)),
                     create_streams(),
                     seeds[0],
-                    Milestones(plan.evaluation_rows, _STEPS_PER_CALL),
+                    LoopSchedule(plan.evaluation_rows, _STEPS_PER_CALL),
                     block,
                     control.counters,
                 )

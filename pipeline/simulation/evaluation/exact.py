@@ -4,8 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from pipeline.core.arrays import Booleans, Floats, Integers
 from pipeline.core.capabilities import TransitionModel
-from pipeline.core.protocols import Booleans, Floats, Integers
 from pipeline.simulation.backends.numba.compiler import compile_function
 
 

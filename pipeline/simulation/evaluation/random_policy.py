@@ -8,11 +8,10 @@ import numpy as np
 
 from pipeline.agents.random_agent import RandomAgent
 from pipeline.core.agent import Transition
-from pipeline.core.budget import Budget
+from pipeline.core.arrays import Floats, Random
 from pipeline.core.environment import Environment
 from pipeline.core.metrics import Direction
-from pipeline.core.protocols import Floats, Random
-from pipeline.core.task import Task, create_task
+from pipeline.core.task import Budget, Task, create_task
 from pipeline.simulation.block import EPISODES
 from pipeline.simulation.loop import Cursor, Limits, run_steps
 from pipeline.simulation.recording.recorders import ReturnRecorder

@@ -6,8 +6,9 @@ from typing import Any
 
 from pipeline.agents.selection import argmax
 from pipeline.core.agent import Transition, has_value_table
+from pipeline.core.arrays import Array, Floats, Integers, Random
+from pipeline.core.decorators import compiled
 from pipeline.core.environment import Environment
-from pipeline.core.protocols import Array, Floats, Integers, Random, compiled
 from pipeline.simulation.block import STOP
 from pipeline.simulation.loop import UNLIMITED, Cursor, Limits, run_steps
 from pipeline.simulation.observations import select_observations

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from pipeline.core.arrays import Floats, Integers
 from pipeline.core.metric_recorder import REDUCTIONS, pop_episode_value
 from pipeline.core.metrics import PART_COUNT, MetricSpec
-from pipeline.core.protocols import Floats, Integers
 from pipeline.simulation.block import EXTENT, FIRST_METRIC, REWARD, SUCCESS
 
 # Columns of the codes [declared metric, 2].

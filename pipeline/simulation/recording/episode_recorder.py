@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.core.arrays import Booleans, Floats, Integers
 from pipeline.core.metric_recorder import accumulate_value
-from pipeline.core.protocols import Booleans, Floats, Integers
 from pipeline.simulation.backends.numba.compiler import compile_function
 from pipeline.simulation.block import (
     COMPLETED_ROWS,

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from pipeline.core.agent import has_value_table, is_neural
+from pipeline.core.components import is_plugin
 from pipeline.core.environment import Environment
 from pipeline.core.errors import InputError
 from pipeline.core.metric_recorder import find_metrics
@@ -17,7 +18,6 @@ from pipeline.core.metrics import (
     create_schema,
     declare_episode_curves,
 )
-from pipeline.core.protocols import is_plugin
 from pipeline.simulation.evaluation.random_policy import infer_length_direction
 
 # It is outside the digest, to which it adds nothing under an episode budget.

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.core.arrays import Floats, Integers
+from pipeline.core.decorators import compiled
 from pipeline.core.environment import Environment
 from pipeline.core.metric_recorder import Metric
-from pipeline.core.protocols import Floats, Integers, compiled
 from pipeline.core.task import Task
 from pipeline.simulation.recording.curve_rows import (
     IS_CUMULATIVE,

@@ -11,8 +11,8 @@ import numpy as np
 
 from pipeline.analysis.curves import Curve
 from pipeline.config.targets import describe_exception
+from pipeline.core.arrays import Array, Floats, Integers
 from pipeline.core.metrics import MetricSchema
-from pipeline.core.protocols import Array, Floats, Integers
 from pipeline.simulation.block import FIRST_METRIC
 from pipeline.simulation.evaluation.exact import ExpectedModel
 from pipeline.stages.aggregate.divergence import check_finite, create_divergence_error

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.core.protocols import Floats
+from pipeline.core.arrays import Floats
 from pipeline.simulation.block import Block
 from pipeline.simulation.recording.metrics import BEST_ARM_PROBABILITY
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from pipeline.config.schema.run_config import RunConfig
+from pipeline.core.arrays import Array
 from pipeline.core.errors import DivergenceError
-from pipeline.core.protocols import Array
 
 
 def check_finite(config: RunConfig, description: str, *arrays: Array) -> None:

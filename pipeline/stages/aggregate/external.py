@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from pipeline.core.arrays import Floats
 from pipeline.core.metrics import MetricSchema
-from pipeline.core.protocols import Floats
 from pipeline.simulation.cost import count_groups
 from pipeline.stages.aggregate import (
     MAX_TRACE_COUNT,

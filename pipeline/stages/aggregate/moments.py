@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from pipeline.analysis.curves import Curve
-from pipeline.core.protocols import Floats
+from pipeline.core.arrays import Floats
 from pipeline.simulation.backends.numba.compiler import compile_function
 
 

@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
+from pipeline.core.arrays import Floats, Integers
 from pipeline.core.metrics import PART_COUNT
-from pipeline.core.protocols import Floats, Integers
 from pipeline.simulation.backends.numba.compiler import compile_function
 
 

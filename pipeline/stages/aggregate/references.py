@@ -4,8 +4,9 @@ import json
 from typing import Any
 
 from pipeline.config.schema.run_config import RunConfig
+from pipeline.core.arrays import Array
+from pipeline.core.components import is_plugin
 from pipeline.core.environment import Environment
-from pipeline.core.protocols import Array, is_plugin
 from pipeline.simulation.evaluation.exact import (
     ExpectedModel,
     compute_optimum,
@@ -29,13 +30,13 @@ def compute_reference_values(
             compute_random_value(model) if cached_value is None else cached_value
         )
         return {"optimal_value": optimum, "random_value": value}, {"optimal_values": action_values}
-    if hasattr(env, "random_value") or env.is_bandit:
-        _random_values[key] = getattr(env, "random_value", None)
+    if env.random_value is not None or env.is_bandit:
+        _random_values[key] = env.random_value
     elif not is_cached:
         _random_values[key] = estimate_random_value(env)
     values = {
-        "optimal_value": getattr(env, "optimal_value", None),
-        "reference_value": getattr(env, "reference_value", None),
+        "optimal_value": env.optimal_value,
+        "reference_value": env.reference_value,
         "random_value": _random_values[key],
     }
     return {name: float(value) for name, value in values.items() if value is not None}, {}

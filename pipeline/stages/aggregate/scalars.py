@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from pipeline.core.arrays import Array, Floats
 from pipeline.core.metrics import PART_COUNT, MetricSpec, declare_scalars
-from pipeline.core.protocols import Array, Floats
 from pipeline.simulation.block import EXTENT, LENGTH, Batch, Block
 from pipeline.simulation.evaluation.exact import (
     ExpectedModel,

@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.agents.linear.prediction import LinearPrediction
 from pipeline.agents.random_agent import RandomAgent
-from pipeline.core.protocols import is_plugin
+from pipeline.core.components import is_plugin
 from pipeline.simulation.evaluation.exact import ExpectedModel, compute_random_value
 from pipeline.stages.diagnostics.finished_run import FinishedRun, format_number
 

@@ -7,8 +7,8 @@ import numpy as np
 from pipeline.agents.bandit.thompson import GaussianThompson
 from pipeline.agents.neural.dqn import QNetwork
 from pipeline.agents.neural.neural_agent import NeuralAgent
+from pipeline.core.arrays import Booleans
 from pipeline.core.capabilities import count_steps_to_goal
-from pipeline.core.protocols import Booleans
 from pipeline.simulation.block import EPISODES, REWARDED_STEPS
 from pipeline.stages.diagnostics.finished_run import FinishedRun, format_number
 

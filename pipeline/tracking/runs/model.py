@@ -12,8 +12,8 @@ from pipeline.agents.neural import network
 from pipeline.agents.neural.export import extract_weights, serialize_policy
 from pipeline.agents.neural.neural_agent import NeuralAgent
 from pipeline.agents.neural.spaces import select_spaces
+from pipeline.core.arrays import Array
 from pipeline.core.environment import Environment
-from pipeline.core.protocols import Array
 from pipeline.tracking.runs.model_files import describe_tensor, write_model_directory
 
 

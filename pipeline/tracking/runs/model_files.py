@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from pipeline.core.protocols import Array
+from pipeline.core.arrays import Array
 
 
 def describe_tensor(example: Array) -> list[dict[str, Any]]:

@@ -11,7 +11,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-from pipeline.core.package import PACKAGE
+from pipeline.core.components import PACKAGE
 from pipeline.inputs.code.digests import hash_content, hash_json
 from pipeline.inputs.code.user_modules import Source
 from pipeline.inputs.secrets.redaction import redact_credentials

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pipeline.analysis.curves import Band
-from pipeline.core.protocols import Array, Floats
+from pipeline.core.arrays import Array, Floats
 
 if TYPE_CHECKING:
     from pipeline.stages.aggregate import Aggregate

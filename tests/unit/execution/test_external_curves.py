@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.config.hydra.import_settings import ColumnNames
-from pipeline.core.budget import Budget
 from pipeline.core.errors import InputError
+from pipeline.core.task import Budget
 from pipeline.execution.external import curves
 from pipeline.execution.external.budgets import fit_logs, renumber_rows
 from pipeline.execution.external.logs import read_logs

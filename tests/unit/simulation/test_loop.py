@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 
 from pipeline import agents
 from pipeline.agents.schedules import create_schedule, resolve_schedule_unit
-from pipeline.core.budget import Budget
 from pipeline.core.errors import InputError, RunError
-from pipeline.core.task import create_task
+from pipeline.core.task import Budget, create_task
 from pipeline.plugin import Environment, Metric, outcome, per_episode
 from pipeline.simulation.backends.python import PythonRunner
 from pipeline.simulation.block import Control

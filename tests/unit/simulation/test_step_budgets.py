@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from pipeline.core.budget import Budget
+from pipeline.core.task import Budget
 from pipeline.plugin import Metric
 from pipeline.simulation.block import VALID_ROWS, Control
 from pipeline.simulation.recording.episode_recorder import EpisodeRecorder, StepLog

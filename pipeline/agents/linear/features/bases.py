@@ -11,7 +11,8 @@ from pydantic import Field
 
 from pipeline.agents.linear.features.interface import check_size
 from pipeline.agents.linear.features.scaling import ScaledFeatures
-from pipeline.core.protocols import Floats, Integers, compiled
+from pipeline.core.arrays import Floats, Integers
+from pipeline.core.decorators import compiled
 from pipeline.core.task import Task
 
 _MAX_DENSE_SIZE = 100_000  # every step computes all of them

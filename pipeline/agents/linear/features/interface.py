@@ -2,9 +2,9 @@
 
 from typing import Any, Protocol
 
+from pipeline.core.arrays import Floats, Integers
 from pipeline.core.environment import ObservationType
 from pipeline.core.errors import InputError
-from pipeline.core.protocols import Floats, Integers
 from pipeline.core.task import Task
 
 MAX_ARRAY_SIZE = 20_000_000

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from pipeline.agents.linear.features.interface import select_observation_type
+from pipeline.core.arrays import Floats, shared
+from pipeline.core.decorators import compiled
 from pipeline.core.errors import InputError
-from pipeline.core.protocols import Floats, compiled, shared
 from pipeline.core.task import Task
 from pipeline.inputs.options import refuse_option
 

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from pipeline.agents.linear.features.interface import Features, check_size, get_active_count
+from pipeline.core.arrays import Floats, Integers, shared
+from pipeline.core.decorators import compiled
 from pipeline.core.errors import InputError
-from pipeline.core.protocols import Floats, Integers, compiled, shared
 
 
 @compiled

@@ -1,7 +1,8 @@
 """One-hot features, with which a linear agent is a table."""
 
+from pipeline.core.arrays import Floats, Integers
+from pipeline.core.decorators import compiled
 from pipeline.core.errors import InputError
-from pipeline.core.protocols import Floats, Integers, compiled
 from pipeline.core.task import Task
 
 

@@ -7,7 +7,8 @@ from pydantic import Field
 
 from pipeline.agents.linear.features.interface import MAX_ARRAY_SIZE, check_size
 from pipeline.agents.linear.features.scaling import EDGE_TOLERANCE, ScaledFeatures
-from pipeline.core.protocols import Floats, Integers, compiled, shared
+from pipeline.core.arrays import Floats, Integers, shared
+from pipeline.core.decorators import compiled
 from pipeline.core.task import Task
 
 Tilings = Annotated[int, Field(ge=1, le=4096)]

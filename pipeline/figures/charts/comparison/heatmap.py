@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.analysis.results import Comparison, Setting
 from pipeline.config.schema.report_options import ReportOptions
-from pipeline.core.protocols import Floats
+from pipeline.core.arrays import Floats
 from pipeline.figures import views
 from pipeline.figures.chart import Axis, Chart, Heatmap, Layer, Text, compute_color_limits
 from pipeline.figures.charts.comparison.parameters import Series, find_numeric_series, format_keys

@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.analysis.results import Comparison, Panel, Setting
 from pipeline.config.naming.names import format_value
 from pipeline.config.schema.report_options import ReportOptions
-from pipeline.core.protocols import Floats
+from pipeline.core.arrays import Floats
 from pipeline.figures import views
 from pipeline.figures.chart import Axis, Chart, EdgeMarkers, Layer, Line
 from pipeline.figures.charts.comparison import parameters

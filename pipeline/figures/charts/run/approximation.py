@@ -8,8 +8,8 @@ import numpy as np
 from pipeline.agents.linear.base import LinearAgent
 from pipeline.agents.linear.features.table import FeatureTable
 from pipeline.config.schema.run_config import RunConfig
+from pipeline.core.arrays import Array
 from pipeline.core.environment import Environment
-from pipeline.core.protocols import Array
 from pipeline.figures.chart import Axis, Chart, Heatmap, Layer, Line, compute_color_limits
 from pipeline.figures.charts.run.grid import create_grid_charts
 from pipeline.figures.styles import REFERENCE, LineStyle, get_run_color
@@ -83,7 +83,7 @@ def create_surface_charts(
     title = "Learned value"
     if env.reward_range[1] <= 0:
         title, values = "Learned cost-to-go", -values
-    names = getattr(env, "observation_names", ("component 0", "component 1"))
+    names = env.observation_names or ("component 0", "component 1")
     x_axis, y_axis = (Axis(names[i].capitalize(), (low[i], high[i])) for i in range(2))
     heatmap = Heatmap(values, (low[0], high[0], low[1], high[1]), compute_color_limits(values))
     return [Chart(f"{title}, mean over replicates", x_axis, y_axis, [heatmap])]

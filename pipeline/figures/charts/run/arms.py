@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.config.schema.run_config import RunConfig
-from pipeline.core.protocols import Array, Floats, Random
+from pipeline.core.arrays import Array, Floats, Random
 from pipeline.figures.chart import Axis, Chart, Heatmap, Line, Polygons, compute_color_limits
 from pipeline.figures.labels import truncate_text
 from pipeline.figures.styles import PALETTE, TEXT_COLOR, LineStyle, get_run_color

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from pipeline.core.arrays import Booleans, Floats
 from pipeline.core.capabilities import GridLayout
-from pipeline.core.protocols import Booleans, Floats
 from pipeline.figures.chart import (
     Axis,
     Chart,

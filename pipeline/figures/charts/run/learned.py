@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.config.schema.run_config import RunConfig
+from pipeline.core.arrays import Array
 from pipeline.core.environment import Environment
-from pipeline.core.protocols import Array
 from pipeline.figures.chart import Axis, Chart, Line
 from pipeline.figures.charts.run import approximation, arms
 from pipeline.figures.charts.run.grid import create_grid_charts

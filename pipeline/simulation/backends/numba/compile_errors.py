@@ -4,7 +4,7 @@ import linecache
 import re
 from pathlib import Path
 
-from pipeline.core.package import PACKAGE
+from pipeline.core.components import PACKAGE
 from pipeline.simulation.plan import SimulationPlan
 
 

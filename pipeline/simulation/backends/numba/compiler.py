@@ -14,8 +14,8 @@ from typing import Any
 import numba
 from numba.extending import is_jitted
 
+from pipeline.core.components import is_builtin_definition
 from pipeline.core.errors import RunError
-from pipeline.core.package import is_builtin_definition
 from pipeline.inputs.code.digests import hash_content
 from pipeline.inputs.code.object_hashing import list_names
 from pipeline.simulation.backends.numba.fingerprint import fingerprint_function, is_library

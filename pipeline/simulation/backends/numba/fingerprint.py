@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import is_jitted
 
-from pipeline.core.package import is_builtin_definition
+from pipeline.core.components import is_builtin_definition
 from pipeline.inputs.code import user_modules
 from pipeline.inputs.code.digests import hash_content
 from pipeline.inputs.code.object_hashing import list_names

@@ -12,8 +12,10 @@ import numba
 import numpy as np
 from numba.extending import models, overload_method, register_model, typeof_impl
 
+from pipeline.core.arrays import Array
+from pipeline.core.components import is_plugin
+from pipeline.core.decorators import is_compiled
 from pipeline.core.errors import RunError
-from pipeline.core.protocols import Array, is_compiled, is_plugin
 from pipeline.simulation.backends.numba.compiler import copy_function, create_helper_options
 from pipeline.simulation.backends.numba.fingerprint import (
     Fingerprint,

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
-from pipeline.core.budget import Budget
+from pipeline.core.agent import get_exported_arrays
+from pipeline.core.arrays import Array, Floats, Integers
 from pipeline.core.errors import RunError
-from pipeline.core.protocols import Array, Floats, Integers
+from pipeline.core.task import Budget
 from pipeline.simulation.backends.numba.arrays import borrow_arrays
 from pipeline.simulation.backends.numba.compile_errors import describe_compile_error
 from pipeline.simulation.backends.numba.compiler import compile_function
@@ -25,21 +26,26 @@ from pipeline.simulation.evaluation.sampled import (
     SnapshotEvaluator,
     copy_array,
 )
-from pipeline.simulation.plan import SimulationPlan, get_exported_arrays
-from pipeline.simulation.replicate import Milestones, Parts, create_parts, train_replicate
+from pipeline.simulation.plan import SimulationPlan
+from pipeline.simulation.replicate import (
+    LoopSchedule,
+    ReplicateState,
+    create_replicate_state,
+    train_replicate,
+)
 from pipeline.simulation.streams import States, Streams, create_streams
 
 _STEPS_PER_CALL = 4096
 
 
 def run_block(
-    parts: Parts,
+    parts: ReplicateState,
     evaluator: NoEvaluator,
     memory: Memory,
     initial_memory: Array,
     results: tuple[Floats, tuple[Floats, ...]],
     streams: Streams,
-    milestones: Milestones,
+    schedule: LoopSchedule,
     seeds: States,
     block: Block,
     control: Integers,
@@ -53,7 +59,7 @@ def run_block(
         control[REPLICATE] = replicate
         copy_array(initial_memory, memory[0])
         own_seeds = seeds[replicate]
-        train_replicate(parts, evaluator, memory, streams, own_seeds, milestones, block, control)
+        train_replicate(parts, evaluator, memory, streams, own_seeds, schedule, block, control)
         copy_array(means, block.means[replicate])
         start = 0
         for array in exports:
@@ -63,7 +69,7 @@ def run_block(
 
 class NumbaRunner:
     name = "compiled"
-    fewest_together = 1
+    min_batch_size = 1
 
     def __init__(self, plan: SimulationPlan) -> None:
         self._plan = plan
@@ -96,7 +102,7 @@ class NumbaRunner:
         if not hasattr(self._local, "arguments"):
             plan = self._plan
             env = plan.make_env()
-            parts = create_parts(plan, env)
+            parts = create_replicate_state(plan, env)
             sampled = plan.samples_returns
             evaluator = SnapshotEvaluator(env, parts.agent) if sampled else NoEvaluator()
             frozen = Frozen(*parts, evaluator, allocates=self._allocates)
@@ -104,7 +110,7 @@ class NumbaRunner:
             exports = [np.zeros(0), *get_exported_arrays(parts.agent).values()]
             self._local.is_cacheable = frozen.is_cacheable
             self._local.arguments = (
-                Parts(*frozen.objects[:-1]),
+                ReplicateState(*frozen.objects[:-1]),
                 frozen.objects[-1],
                 (frozen.current, np.empty_like(frozen.current)),
                 frozen.initial,
@@ -113,7 +119,7 @@ class NumbaRunner:
                     tuple(frozen.freeze_value(array).reshape(-1) for array in exports),
                 ),
                 create_streams(),
-                Milestones(plan.evaluation_rows, _STEPS_PER_CALL),
+                LoopSchedule(plan.evaluation_rows, _STEPS_PER_CALL),
             )
         return self._local.arguments
 

@@ -5,15 +5,15 @@ from typing import Any
 from numba import types
 from numba.extending import intrinsic, overload
 
-from pipeline.core.environment import convert_state
-from pipeline.core.errors import raise_formatted_error
-from pipeline.core.hooks import (
+from pipeline.core.agent import (
     get_backup_count,
     get_value_array,
     get_value_table,
     initialize_agent,
     refresh_values,
 )
+from pipeline.core.environment import convert_state
+from pipeline.core.errors import raise_formatted_error
 from pipeline.core.sampling import fill_normals
 from pipeline.simulation.backends.numba.arrays import ARRAY_FUNCTIONS
 from pipeline.simulation.backends.numba.generator import cast_to_generator

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from pipeline.core.arrays import Booleans, Floats, Integers
 from pipeline.core.environment import Environment
-from pipeline.core.protocols import Booleans, Floats, Integers
 from pipeline.simulation.backends.tensorflow import evaluation
 from pipeline.simulation.backends.tensorflow.stack import Driver, HostWeights, Stack
 from pipeline.simulation.block import Block, Control
@@ -89,7 +89,8 @@ class Checkpoints:
             if envs := [checkpoint.envs[replicate] for replicate in sorted(checkpoint.envs)]:
                 returns = evaluation.sample_live_returns(agent, weights, envs, rngs, control)
             else:
-                dynamics = env.get_dynamics()  # type: ignore[attr-defined]
+                dynamics = env.get_dynamics()
+                assert dynamics is not None
                 returns = evaluation.sample_dynamics_returns(
                     agent, weights, env, dynamics, rngs, control
                 )

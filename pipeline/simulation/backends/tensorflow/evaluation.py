@@ -8,9 +8,9 @@ import numpy as np
 
 from pipeline.agents.neural.action_selection import select_epsilon_greedy
 from pipeline.agents.neural.neural_agent import NeuralAgent
-from pipeline.core.dynamics import Dynamics
+from pipeline.core.arrays import Array, Floats, Random
+from pipeline.core.capabilities import Dynamics
 from pipeline.core.environment import Environment
-from pipeline.core.protocols import Array, Floats, Random
 from pipeline.simulation.backends.tensorflow.live_envs import LiveStack, convert_actions
 from pipeline.simulation.backends.tensorflow.programs import (
     create_host_function,

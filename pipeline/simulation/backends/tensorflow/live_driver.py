@@ -8,9 +8,9 @@ import numpy as np
 from pipeline.agents.neural.neural_agent import NeuralAgent
 from pipeline.agents.neural.rollout import count_columns, unpack_rollout
 from pipeline.agents.neural.spaces import select_spaces
+from pipeline.core.arrays import Array, Integers
 from pipeline.core.environment import Environment
 from pipeline.core.metric_recorder import find_metrics, pop_episode_value
-from pipeline.core.protocols import Array, Integers
 from pipeline.simulation.backends.tensorflow.evaluation import compute_value_tables
 from pipeline.simulation.backends.tensorflow.live_envs import LiveStack, convert_actions
 from pipeline.simulation.backends.tensorflow.live_learner import LiveLearner, execute_asynchronously

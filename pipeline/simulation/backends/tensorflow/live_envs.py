@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from pipeline.agents.neural.spaces import Spaces
-from pipeline.core.budget import Budget
+from pipeline.core.arrays import Array, Random
+from pipeline.core.components import is_plugin
 from pipeline.core.environment import Environment, Outcome
-from pipeline.core.protocols import Array, Random, is_plugin
-from pipeline.core.task import create_task
+from pipeline.core.task import Budget, create_task
 from pipeline.simulation.action_masks import MaskedActions
 from pipeline.simulation.observations import NumberedStates, VectorStates
 

@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.agents.neural.lazy_tensorflow import Tensor, tf
 from pipeline.agents.neural.neural_agent import AgentState, NeuralAgent
 from pipeline.agents.neural.rollout import count_columns, unpack_rollout
-from pipeline.core.protocols import Array
+from pipeline.core.arrays import Array
 from pipeline.simulation.backends.tensorflow.programs import (
     compile_program,
     convert_to_tensors,

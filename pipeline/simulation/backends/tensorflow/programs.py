@@ -12,7 +12,8 @@ import numpy as np
 from pipeline.agents.neural.lazy_tensorflow import Tensor, tf, use_processor
 from pipeline.agents.neural.neural_agent import NeuralAgent, check_metric_names
 from pipeline.agents.neural.optimizers import Metrics
-from pipeline.core.protocols import Array, is_plugin
+from pipeline.core.arrays import Array
+from pipeline.core.components import is_plugin
 
 _trace_lock = threading.Lock()
 

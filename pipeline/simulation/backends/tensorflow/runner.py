@@ -7,8 +7,8 @@ import numpy as np
 from pipeline.agents.neural.lazy_tensorflow import use_processor
 from pipeline.agents.neural.neural_agent import NeuralAgent
 from pipeline.agents.neural.spaces import select_spaces
+from pipeline.core.arrays import Array
 from pipeline.core.errors import RunError
-from pipeline.core.protocols import Array
 from pipeline.simulation.backends.tensorflow.checkpoints import Checkpoints
 from pipeline.simulation.backends.tensorflow.evaluation import create_forward_pass
 from pipeline.simulation.backends.tensorflow.live_driver import LiveDriver
@@ -50,7 +50,7 @@ class StackRunner:
         self._rollouts_per_chunk = min(max(_MAX_CHUNK_COST // update_cost, 4), max_rollouts)
         stack_size = 16 if not self._xla_env or update_cost < _SMALL_UPDATE_COST else 8
         max_size = _MAX_STACK_FLOATS // (8 * parameter_count + agent.buffer_size)
-        self.block_size = self.fewest_together = max(1, min(stack_size, max_size))
+        self.block_size = self.min_batch_size = max(1, min(stack_size, max_size))
 
     def run(self, seeds: States, control: Control) -> Batch:
         plan, stack = self._plan, Stack(self._agent, self._plan.budget, seeds)

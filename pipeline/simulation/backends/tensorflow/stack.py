@@ -8,10 +8,10 @@ import numpy as np
 from pipeline.agents.neural.lazy_tensorflow import Tensor, get_namespace
 from pipeline.agents.neural.neural_agent import NeuralAgent
 from pipeline.agents.schedules import evaluate_schedule, is_step_schedule
-from pipeline.core.budget import Budget
+from pipeline.core.arrays import Array, Integers, Random
 from pipeline.core.environment import Environment
 from pipeline.core.errors import RunError
-from pipeline.core.protocols import Array, Integers, Random
+from pipeline.core.task import Budget
 from pipeline.simulation.recording.episode_recorder import StepLog
 from pipeline.simulation.streams import States, Stream, create_generator
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pipeline.agents.neural.lazy_tensorflow import tf
-from pipeline.core.protocols import Integers
+from pipeline.core.arrays import Integers
 from pipeline.simulation.backends.tensorflow.programs import (
     compile_program,
     convert_to_tensors,

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.agents.neural.lazy_tensorflow import Tensor, tf
-from pipeline.core.capabilities import TransitionModel
-from pipeline.core.dynamics import Dynamics
+from pipeline.core.arrays import Array, Random
+from pipeline.core.capabilities import Dynamics, TransitionModel
+from pipeline.core.components import is_plugin
 from pipeline.core.environment import Environment
 from pipeline.core.metric_recorder import find_metrics
-from pipeline.core.protocols import Array, Random, is_plugin
 from pipeline.envs.model_env import ModelEnv, compute_thresholds
 
 

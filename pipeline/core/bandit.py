@@ -1,14 +1,12 @@
-"""The base of all bandits, users' included."""
+"""The bases of all bandits, users' included. Test for one with `isinstance` to read `means`."""
 
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from pydantic import Field
 
+from pipeline.core.arrays import Floats, Random
 from pipeline.core.environment import Environment, Outcome, outcome
-from pipeline.core.protocols import Random
-
-ArmCount = Annotated[int, Field(ge=1, le=100_000)]
 
 
 class Bandit(Environment):
@@ -62,15 +60,26 @@ class Bandit(Environment):
         return outcome(state, reward, True, success=regret == 0, regret=regret)
 
 
-class CachedBestBandit(Bandit):
-    """A bandit whose means change only in `draw_means` and `drift`, so a step needs no search."""
+class ContextualBandit(Bandit):
+    """Before each step, `draw_context` fills `context` [observation_size] and `means` [arm].
 
-    def __init__(self, arms: int) -> None:
+    A subclass also draws a reward in `pull`, and a replicate's parameters in `draw_problem`.
+    """
+
+    arm_names: Sequence[str] = ()  # for learned.png; empty numbers them
+    feature_names: Sequence[str] = ()
+
+    def __init__(self, arms: int, observation_size: int) -> None:
         super().__init__(arms)
-        self.best_mean = np.zeros(1)
+        self.observation_size = observation_size
+        self.context = np.zeros(observation_size)
 
-    def get_best_mean(self) -> float:
-        return float(self.best_mean[0])
+    def draw_context(self, rng: Random) -> None:
+        raise NotImplementedError
 
-    def update_best_mean(self) -> None:
-        self.best_mean[0] = self.compute_best_mean()
+    def draw_problem(self, rng: Random) -> None:
+        pass
+
+    def reset(self, rng: Random) -> Floats:
+        self.draw_context(rng)
+        return self.context
