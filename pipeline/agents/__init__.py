@@ -1,8 +1,39 @@
 """Learning algorithms. Section numbers refer to Sutton & Barto (2018), 2nd edition."""
 
-from functools import cache, partial
+from functools import partial
 
-from pipeline.core.exports import import_definition
+from pipeline.core.components import import_export
 
-# `_target_: pipeline.agents.NAME` is the stable path of each class or factory in this package.
-__getattr__ = cache(partial(import_definition, __name__, __file__))
+# `_target_: pipeline.agents.NAME` is the stable path of each of these, by module.
+EXPORTS = {
+    "bandit.action_values": ("ActionValues",),
+    "bandit.contextual": ("LinUCB", "LinearThompson", "LinearEpsilonGreedy"),
+    "bandit.exp3": ("Exp3",),
+    "bandit.explore_then_commit": ("ExploreThenCommit",),
+    "bandit.gradient": ("GradientBandit",),
+    "bandit.kl_ucb": ("BernoulliKLUCB", "create_kl_ucb"),
+    "bandit.moss": ("MOSS",),
+    "bandit.nonstationary_ucb": ("DiscountedUCB", "SlidingWindowUCB"),
+    "bandit.thompson": ("GaussianThompson", "BetaThompson", "create_thompson"),
+    "bandit.ucb": ("UpperConfidenceBound",),
+    "bandit.ucb_v": ("VarianceUCB",),
+    "linear.control": ("LinearQLearning", "LinearSarsa"),
+    "linear.features.aggregation": ("StateAggregation",),
+    "linear.features.bases": ("PolynomialBasis", "FourierBasis"),
+    "linear.features.tabular": ("TabularFeatures",),
+    "linear.features.tiles": ("TileCoding", "create_automatic_features"),
+    "linear.policy_gradient": ("Reinforce", "ActorCritic"),
+    "linear.prediction": ("NStepTD", "TDLambda"),
+    "neural.dqn": ("QNetwork",),
+    "neural.ppo": ("PPO",),
+    "random_agent": ("RandomAgent",),
+    "tabular.double_q": ("DoubleQ",),
+    "tabular.dyna": ("DynaQ", "DynaQPlus"),
+    "tabular.expected_sarsa": ("ExpectedSarsa",),
+    "tabular.multi_step": ("NStepSarsa", "MonteCarlo"),
+    "tabular.prioritized_sweeping": ("PrioritizedSweeping",),
+    "tabular.q_learning": ("QLearning",),
+    "tabular.sarsa": ("Sarsa",),
+    "tabular.sarsa_lambda": ("SarsaLambda",),
+}
+__getattr__ = partial(import_export, __name__, EXPORTS)

@@ -5,6 +5,7 @@ A component is built as `constructor(**options)`, and an agent takes a Task firs
     resolve_options(options, explicit_keys): A static method that returns the options to store.
 """
 
+import importlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,14 @@ def is_builtin_definition(definition: object) -> bool:
 def is_plugin(instance: object) -> bool:
     """Return whether the class of `instance` is defined outside this package."""
     return not is_builtin_definition(type(instance))
+
+
+def import_export(package: str, exports: Mapping[str, tuple[str, ...]], name: str) -> object:
+    """Implement a package's `__getattr__`: import only the module that `exports` has for `name`."""
+    for module, names in exports.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{package}.{module}"), name)
+    raise AttributeError(f"{package} defines no {name}")
 
 
 def get_unused_options(component: object) -> Mapping[str, str]:

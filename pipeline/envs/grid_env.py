@@ -1,16 +1,19 @@
-"""The base of the deterministic gridworlds."""
+"""The base of the deterministic gridworlds, and the windy one (example 6.5 and exercise 6.9)."""
 
 import numpy as np
 
 from pipeline.core.arrays import Integers, Random
 from pipeline.core.capabilities import GridLayout, TransitionModel
+from pipeline.core.decorators import compiled
 from pipeline.core.environment import Outcome
 from pipeline.core.metric_recorder import Metric
 from pipeline.envs.model_env import ModelEnv
+from pipeline.inputs.options import TimeLimit
 
 # (right, down) for each action, in FrozenLake's order.
 MOVES = [(-1, 0), (0, 1), (1, 0), (0, -1)]
 DIAGONAL_MOVES = [(-1, 1), (1, 1), (1, -1), (-1, -1)]
+_WIND = np.array([0, 0, 0, 1, 1, 1, 2, 2, 1, 0])
 
 
 class GridEnv(ModelEnv):
@@ -63,3 +66,14 @@ def compute_successors(layout: GridLayout, wind: Integers | int = 0) -> Integers
     next_rows = np.clip(rows + down - shifts, 0, row_count - 1)
     next_states = next_rows * column_count + np.clip(columns + right, 0, column_count - 1)
     return np.where(layout.tiles.ravel()[next_states] == "W", states, next_states)
+
+
+@compiled
+class WindyGridworld(GridEnv):
+    """A 7x10 grid whose middle columns shift each move upward. Every step has the reward -1."""
+
+    def __init__(self, king_moves: bool, max_episode_steps: TimeLimit) -> None:
+        tiles = np.full((7, len(_WIND)), "F")
+        tiles[3, 0], tiles[3, 7] = "S", "G"
+        layout = GridLayout(tiles, MOVES + DIAGONAL_MOVES if king_moves else MOVES)
+        super().__init__(layout, compute_successors(layout, _WIND), (-1, -1), max_episode_steps)

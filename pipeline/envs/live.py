@@ -16,15 +16,14 @@ from pipeline.core.metrics import Direction, Reduction
 from pipeline.envs.gym import api_checks, factory, toy_text
 from pipeline.envs.gym.adapter import GymnasiumAdapter, create_adapter
 from pipeline.envs.gym.flattening import get_vector_size
-from pipeline.envs.gym.global_generators import (
+from pipeline.envs.gym.indexing import create_indexer
+from pipeline.envs.gym.probe import probe_env
+from pipeline.envs.gym.seeding import (
     isolate_evaluation,
     preserve_global_state,
     seed_global_generators,
 )
-from pipeline.envs.gym.indexing import create_indexer
-from pipeline.envs.gym.probe import probe_env
-from pipeline.envs.options import EpisodeCount
-from pipeline.inputs.options import TimeLimit
+from pipeline.inputs.options import EvaluationEpisodes, TimeLimit
 
 # For a task that registers no limit: every episode must end.
 DEFAULT_TIME_LIMIT = 1000
@@ -46,7 +45,7 @@ class LiveEnv(LiveEnvironment):
         id: str,
         kwargs: dict[str, Any],
         max_episode_steps: TimeLimit | None,
-        evaluation_episodes: EpisodeCount,
+        evaluation_episodes: EvaluationEpisodes,
         action_mask: bool = True,
         info_metrics: dict[str, Reduction | InfoMetric] | None = None,
     ) -> None:

@@ -14,7 +14,7 @@ from pipeline.config.input_files import collect_input_files, hash_named_files
 from pipeline.config.schema.run_config import Component, RunConfig
 from pipeline.core.environment import Environment
 from pipeline.core.task import create_task
-from pipeline.envs.gym.global_generators import preserve_global_state, seed_global_generators
+from pipeline.envs.gym.seeding import preserve_global_state, seed_global_generators
 from pipeline.inputs.code import opened_files, user_modules
 from pipeline.inputs.code.digests import hash_content, hash_file, hash_json
 from pipeline.inputs.code.object_hashing import Binding, ObjectHasher

@@ -25,6 +25,7 @@ from pipeline.inputs.secrets.validation import conceal_values, has_secret_type, 
 Probability = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
+EvaluationEpisodes = Annotated[int, Field(ge=1, le=1_000_000)]
 TimeLimit = Annotated[int, Field(ge=1, le=10_000_000)]
 Seed = Annotated[int, Field(ge=0, le=2**63 - 1)]
 

@@ -1,14 +1,17 @@
-"""What the agents that estimate action values share."""
+"""Semi-gradient control, which estimates action values."""
 
 from typing import Any
 
 import numpy as np
 
 from pipeline.agents.exploration import create_exploration
-from pipeline.agents.linear.base import LinearAgent
+from pipeline.agents.linear.base import LinearAgent, StepCount
+from pipeline.agents.linear.trajectory import FeatureTrajectory
 from pipeline.agents.schedules import Epsilon, NonNegativeSchedule
-from pipeline.agents.selection import argmax
+from pipeline.agents.selection import argmax, largest
+from pipeline.core.agent import Transition
 from pipeline.core.arrays import Floats, Random
+from pipeline.core.decorators import compiled
 from pipeline.core.task import Task
 
 
@@ -46,3 +49,47 @@ class LinearControl(LinearAgent):
             for action in range(len(self.action_values)):
                 product = self.table.compute_dot(state, self.weights, action)
                 self.values[state, action] = self.initial_value + product
+
+
+@compiled
+class LinearQLearning(LinearControl):
+    """Bootstraps from the best next action (sections 6.5 and 11.1)."""
+
+    def __init__(self, task: Task, **options: Any) -> None:
+        super().__init__(task, **options)
+        self.trajectory = FeatureTrajectory(self.features, 1)
+
+    def act(self, state: Any, episode: int, rng: Random) -> int:
+        slot = self.trajectory.encode_current(self.features, state)
+        return self.select_action(slot, episode, rng)
+
+    def learn(self, step: Transition, rng: Random) -> None:
+        self.append_step(step)
+        slot = self.trajectory.get_current_slot()
+        next_value = 0.0 if step.terminated else largest(self.compute_action_values(slot))
+        self.apply_n_step_updates(step, next_value)
+
+
+@compiled
+class LinearSarsa(LinearControl):
+    """Updates toward n rewards and then the next action's value (sections 10.1 and 10.2)."""
+
+    def __init__(self, task: Task, n: StepCount = 1, **options: Any) -> None:
+        super().__init__(task, **options)
+        self.trajectory = FeatureTrajectory(self.features, min(n, task.max_episode_steps))
+        self.next_action = np.full(1, -1)
+
+    def act(self, state: Any, episode: int, rng: Random) -> int:
+        if self.next_action[0] >= 0:
+            return int(self.next_action[0])
+        slot = self.trajectory.encode_current(self.features, state)
+        return self.select_action(slot, episode, rng)
+
+    def learn(self, step: Transition, rng: Random) -> None:
+        self.append_step(step)
+        action, next_value = -1, 0.0
+        if not step.terminated:
+            action = self.select_action(self.trajectory.get_current_slot(), step.episode, rng)
+            next_value = self.action_values[action]
+        self.next_action[0] = -1 if step.truncated else action
+        self.apply_n_step_updates(step, next_value)

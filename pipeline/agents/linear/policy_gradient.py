@@ -1,4 +1,4 @@
-"""What the policy-gradient agents share (section 13.1)."""
+"""Policy gradients (section 13.1): REINFORCE (13.3 and 13.4) and one-step actor-critic (13.5)."""
 
 import math
 from typing import Any
@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 
 from pipeline.agents.linear.base import LinearAgent
+from pipeline.agents.linear.trajectory import FeatureTrajectory
 from pipeline.agents.schedules import PositiveSchedule, create_schedule
 from pipeline.agents.selection import argmax, compute_softmax_weights, largest, sample_index
+from pipeline.core.agent import Transition
 from pipeline.core.arrays import Booleans, Floats, Random, shared
+from pipeline.core.decorators import compiled
 from pipeline.core.task import Task
 from pipeline.inputs.options import refuse_option
 
@@ -102,3 +105,54 @@ class PolicyGradient(LinearAgent):
             for action in range(len(row)):
                 row[action] = value + (row[action] - best)
                 probabilities[action] /= total
+
+
+@compiled
+class Reinforce(PolicyGradient):
+    """Updates after each episode. At a time limit it bootstraps from the baseline, if any."""
+
+    def __init__(self, task: Task, **options: Any) -> None:
+        super().__init__(task, **options)
+        self.trajectory = FeatureTrajectory(self.features, task.max_episode_steps)
+        self.masks = np.ones((task.max_episode_steps + 1, task.actions), np.bool_)
+        unused = () if self.baseline else ("value_step_size", "initial_value", "log_td_error")
+        self.unused_options = dict.fromkeys(unused, "with agent.baseline=false it learns no values")
+
+    def learn(self, step: Transition, rng: Random) -> None:
+        self.append_step(step)
+        if not (step.terminated or step.truncated):
+            return
+        trajectory, final_value, weight = self.trajectory, 0.0, 1.0
+        if self.baseline and not step.terminated:
+            final_value = self.estimate_value(trajectory.get_current_slot(), self.value_weights, 0)
+        trajectory.compute_returns(final_value, self.discount)
+        for _ in range(trajectory.get_count()):
+            slot = trajectory.pop_oldest()
+            advantage = trajectory.returns[slot]
+            if self.baseline:
+                advantage = self.update_state_value(slot, advantage, step.episode)
+            self.update_policy(slot, weight * advantage, step.episode)
+            weight *= self.discount
+
+
+@compiled
+class ActorCritic(PolicyGradient):
+    """Weights the policy's update by the TD error, or without `baseline` by the one-step return."""
+
+    def __init__(self, task: Task, **options: Any) -> None:
+        super().__init__(task, **options)
+        self.trajectory = FeatureTrajectory(self.features, 1)
+        self.masks = np.ones((2, task.actions), np.bool_)
+        self.cumulative_discount = np.ones(1)
+
+    def learn(self, step: Transition, rng: Random) -> None:
+        self.append_step(step)
+        slot, target = self.trajectory.pop_oldest(), step.reward
+        if not step.terminated:
+            next_slot = self.trajectory.get_current_slot()
+            target += self.discount * self.estimate_value(next_slot, self.value_weights, 0)
+        error = self.update_state_value(slot, target, step.episode)
+        weight = self.cumulative_discount[0]
+        self.update_policy(slot, weight * (error if self.baseline else target), step.episode)
+        is_last = step.terminated or step.truncated
+        self.cumulative_discount[0] = 1.0 if is_last else weight * self.discount

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from pipeline.agents.tabular.planning import MAX_PLANNING_STEPS, PlanningAgent
+from pipeline.agents.tabular.dyna import MAX_PLANNING_STEPS, PlanningAgent
 from pipeline.agents.tabular.priority_queue import PriorityQueue
 from pipeline.core.agent import Transition
 from pipeline.core.arrays import Random

@@ -9,7 +9,6 @@ from pipeline.config.schema.report_options import ReportOptions
 from pipeline.inputs.options import Seed
 
 _BudgetCount = Annotated[int, Field(ge=1, le=20_000_000)] | None
-EvaluationEpisodes = Annotated[int, Field(ge=1, le=1_000_000)]
 
 
 def _require_text(text: str) -> str:

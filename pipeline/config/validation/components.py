@@ -11,9 +11,9 @@ import yaml
 from pipeline.config import targets
 from pipeline.config.moved_targets import MOVED_TARGETS
 from pipeline.config.schema.run_config import Component
-from pipeline.config.schema.settings import EvaluationEpisodes
 from pipeline.core.errors import InputError, TestbedError
 from pipeline.inputs.options import (
+    EvaluationEpisodes,
     get_option_adapters,
     get_option_parameters,
     is_features_parameter,

@@ -8,8 +8,7 @@ import numpy as np
 from pipeline.core.arrays import shared
 from pipeline.core.capabilities import ArrayNamespace, Component, State
 from pipeline.core.environment import Environment
-from pipeline.envs.options import EpisodeCount
-from pipeline.inputs.options import TimeLimit
+from pipeline.inputs.options import EvaluationEpisodes, TimeLimit
 
 
 class ClassicControl(Environment):
@@ -22,7 +21,9 @@ class ClassicControl(Environment):
     state_size: int
     observation_bounds: Sequence[tuple[float, float]]
 
-    def __init__(self, max_episode_steps: TimeLimit, evaluation_episodes: EpisodeCount) -> None:
+    def __init__(
+        self, max_episode_steps: TimeLimit, evaluation_episodes: EvaluationEpisodes
+    ) -> None:
         self.max_episode_steps = max_episode_steps
         self.evaluation_episodes = evaluation_episodes
         self.observation_size = len(self.observation_bounds)

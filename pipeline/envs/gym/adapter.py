@@ -17,7 +17,7 @@ from pipeline.envs.gym.api_checks import format_value, raise_api_error
 from pipeline.envs.gym.factory import GymnasiumEnv, make_env
 from pipeline.envs.gym.flattening import create_flattener, get_vector_size
 from pipeline.envs.gym.indexing import create_indexer
-from pipeline.envs.gym.space_seeding import seed_spaces
+from pipeline.envs.gym.seeding import seed_spaces
 
 MAX_ACTIONS = 100_000
 

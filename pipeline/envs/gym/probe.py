@@ -10,7 +10,7 @@ from pipeline.envs.gym.adapter import GymnasiumAdapter, get_space
 from pipeline.envs.gym.api_checks import GymnasiumApiError, insert_length_checks
 from pipeline.envs.gym.factory import GymnasiumEnv, make_env
 from pipeline.envs.gym.flattening import get_vector_size
-from pipeline.envs.gym.global_generators import get_global_state, preserve_global_state
+from pipeline.envs.gym.seeding import get_global_state, preserve_global_state
 
 # NumPy's legacy generators take 32 bits, and a C `int` takes 31.
 _FULL_SEED_BITS, _LEGACY_SEED_BITS = 63, 31

@@ -10,10 +10,10 @@ from pipeline.config.input_files import restore_input_files
 from pipeline.config.schema.run_config import RunConfig
 from pipeline.config.validation.trust import validate_stored_configs
 from pipeline.core.errors import InputError
-from pipeline.envs.bandits.dataset_migration import migrate_dataset_config
 from pipeline.execution.request import Request
 from pipeline.tracking import lookup
 from pipeline.tracking.backends.artifacts import MissingArtifactError
+from pipeline.tracking.dataset_migration import migrate_dataset_config
 from pipeline.tracking.executor import StoreExecutor
 from pipeline.tracking.runs.identity import list_file_names
 from pipeline.tracking.store import Store, StoredRun

@@ -3,7 +3,7 @@
 `python -m tests.default_matrix` runs each suggestion that the default settings get.
 """
 
-from pipeline.agents.linear.reinforce import Reinforce
+from pipeline.agents.linear.policy_gradient import Reinforce
 from pipeline.agents.neural.neural_agent import NeuralAgent
 from pipeline.agents.value_table import ValueTable
 from pipeline.stages.diagnostics.baseline import Shortfall

@@ -1,4 +1,4 @@
-"""Tile coding (section 9.5.4)."""
+"""Tile coding (section 9.5.4), which is the default of the control agents on vectors."""
 
 from typing import Annotated, Any
 
@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from pipeline.agents.linear.features.interface import MAX_ARRAY_SIZE, check_size
-from pipeline.agents.linear.features.scaling import EDGE_TOLERANCE, ScaledFeatures
+from pipeline.agents.linear.features.scaling import EDGE_TOLERANCE, Bound, ScaledFeatures
+from pipeline.agents.linear.features.tabular import TabularFeatures
 from pipeline.core.arrays import Floats, Integers, shared
 from pipeline.core.decorators import compiled
 from pipeline.core.task import Task
@@ -58,3 +59,15 @@ class TileCoding(ScaledFeatures):
             if self.is_hashed:
                 tile = tile % _HASH_MODULUS * _HASH_MULTIPLIER % _HASH_MODULUS % self.size
             indices[tiling], values[tiling] = tile, 1.0
+
+
+def create_automatic_features(
+    task: Task, tilings: Tilings, tiles: Tiles, max_size: MaxSize, low: Bound, high: Bound
+) -> TabularFeatures | TileCoding:
+    """One-hot features for numbered states, and tile coding for vectors."""
+    if not task.states:
+        return TileCoding(task, tilings, tiles, max_size, low=low, high=high)
+    features = TabularFeatures(task)
+    reason = "features=auto is tabular on numbered states; set features=tiles"
+    features.unused_options = dict.fromkeys(("tilings", "tiles", "max_size", "low", "high"), reason)
+    return features

@@ -1,4 +1,4 @@
-"""Sliding-window UCB (Garivier & Moulines, 2011)."""
+"""UCB that forgets (Kocsis & Szepesvári, 2006; Garivier & Moulines, 2011)."""
 
 import math
 from typing import Annotated
@@ -13,6 +13,40 @@ from pipeline.core.arrays import Random, shared
 from pipeline.core.decorators import compiled
 from pipeline.core.task import Task
 from pipeline.inputs.options import NonNegative
+
+_MIN_COUNT = 1e-200  # keeps the count of a tried arm from underflowing
+
+
+@compiled
+class DiscountedUCB(IndexPolicy):
+    """Scores an arm Q + c sqrt(ln n / N), where a pull k steps ago has the weight discount^k.
+
+    N sums the weights of the arm's pulls, and n those of all steps, the current one included.
+    """
+
+    def __init__(
+        self, task: Task, discount: Annotated[float, Field(gt=0, le=1)], c: NonNegative | None
+    ) -> None:
+        super().__init__(task)
+        c = select_bonus_weight(task, c, factor=0.5)
+        self.discount = discount
+        total_counts = np.cumsum(discount ** np.arange(task.episodes))
+        self.squared_scales = shared(c * c * np.log(total_counts))
+
+    def act(self, state: int, episode: int, rng: Random) -> int:
+        if episode < len(self.scores):
+            return self.select_untried_arm(rng)
+        squared_scale = self.squared_scales[episode]
+        for arm in range(len(self.scores)):
+            bonus = math.sqrt(squared_scale / self.pull_counts[arm])
+            self.scores[arm] = self.values[0, arm] + bonus
+        return self.select_best_arm(rng)
+
+    def learn(self, step: Transition, rng: Random) -> None:
+        for arm in range(len(self.scores)):
+            count = self.pull_counts[arm]
+            self.pull_counts[arm] = count * self.discount if count > _MIN_COUNT else count
+        self.update_average(step)
 
 
 @compiled

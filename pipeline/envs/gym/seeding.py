@@ -1,5 +1,6 @@
-"""The global generators of `random` and `numpy.random`, which many environments draw from."""
+"""The generators that `reset(seed=...)` does not reach: those of spaces, and the global ones."""
 
+import copy
 import random
 import threading
 from collections.abc import Iterator
@@ -7,10 +8,14 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from gymnasium import Space
+
+from pipeline.envs.gym.factory import GymnasiumEnv, iterate_wrappers
 
 type GlobalState = tuple[Any, ...]
 
 _evaluations = threading.local()
+_SEED_RANGE = 2**64  # of a seed that a person or `reset` passes; a system's entropy has 128 bits
 
 
 def get_global_state() -> GlobalState:
@@ -50,3 +55,22 @@ def isolate_evaluation() -> Iterator[None]:
         yield
     finally:
         set_global_state(states.pop())  # the last exit restores the first entry's state
+
+
+def seed_spaces(env: GymnasiumEnv, seed: int) -> None:
+    """Give each space of `env` and its wrappers a stream of its own, unless `env` seeded it."""
+    space_count = 0
+    for layer in *iterate_wrappers(env), env.unwrapped:
+        inherited = {k: v for base in type(layer).__mro__[::-1] for k, v in vars(base).items()}
+        for name, space in (inherited | vars(layer)).items():
+            if isinstance(space, Space) and not _has_explicit_seed(space):
+                if name not in vars(layer):  # all instances share a class attribute
+                    space = vars(layer)[name] = copy.deepcopy(space)
+                space_count += 1
+                space.seed(space_count * _SEED_RANGE + seed)
+
+
+def _has_explicit_seed(space: Space[object]) -> bool:
+    sequence = space.np_random.bit_generator.seed_seq
+    entropy = sequence.entropy if isinstance(sequence, np.random.SeedSequence) else None
+    return not isinstance(entropy, int) or entropy < _SEED_RANGE

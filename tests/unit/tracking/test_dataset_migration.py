@@ -3,8 +3,8 @@
 import pytest
 
 from pipeline.config.schema.run_config import Component
-from pipeline.envs.bandits.dataset_migration import migrate_dataset_config
 from pipeline.inputs.input_files import create_file_reference
+from pipeline.tracking.dataset_migration import migrate_dataset_config
 
 ROWS = "".join(f"{100 + n},{'Zürich' if n % 3 else 'Bern'},{'ab'[n % 2]}\n" for n in range(12))
 

@@ -1,17 +1,61 @@
-"""Dyna-Q+ (section 8.3)."""
+"""Planning with a learned model: its base, Dyna-Q (section 8.2) and Dyna-Q+ (section 8.3)."""
 
 import math
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 
 from pipeline.agents.selection import largest
-from pipeline.agents.tabular.dyna_q import DynaQ
+from pipeline.agents.tabular.outcome_model import ModelKind, OutcomeModel
+from pipeline.agents.tabular.q_learning import QLearning
 from pipeline.core.agent import Transition
 from pipeline.core.arrays import Floats, Random
 from pipeline.core.decorators import compiled
 from pipeline.core.task import Task
 from pipeline.inputs.options import NonNegative
+
+MAX_PLANNING_STEPS = 10_000
+
+
+class PlanningAgent(QLearning):
+    """`backup_count` holds the updates so far: one for each real step and each planning step."""
+
+    def __init__(self, task: Task, model: ModelKind = "sampled", **options: Any) -> None:
+        super().__init__(task, **options)
+        self.model = OutcomeModel(task, model)
+        self.backup_count = np.zeros(1, np.int64)
+
+    def compute_outcome_target(self, slot: int, pair: int) -> float:
+        """Return Q-learning's target for one outcome of the model."""
+        reward: float = self.model.rewards[slot, pair]
+        if self.model.terminal[slot, pair]:
+            return reward
+        return reward + self.discount * largest(self.values[self.model.next_states[slot, pair]])
+
+
+@compiled
+class DynaQ(PlanningAgent):
+    """Q-learning that also updates random pairs from outcomes that its model samples."""
+
+    def __init__(
+        self,
+        task: Task,
+        planning_steps: Annotated[int, Field(ge=0, le=MAX_PLANNING_STEPS)],
+        **options: Any,
+    ) -> None:
+        super().__init__(task, **options)
+        self.planning_steps = planning_steps
+
+    def learn(self, step: Transition, rng: Random) -> None:
+        self.apply_backup(step)
+        self.model.record_transition(step, rng)
+        for _ in range(self.planning_steps):
+            pair = self.model.sample_pair(rng)
+            target = self.compute_outcome_target(self.model.sample_slot(pair, rng), pair)
+            state, action = self.model.split_pair(pair)
+            self.apply_target(state, action, target, step.episode)
+        self.backup_count[0] += 1 + self.planning_steps
 
 
 @compiled
