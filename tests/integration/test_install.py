@@ -75,13 +75,10 @@ def wheel(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def wheel_bin_directory(wheel, tmp_path_factory):
-    """The wheel, installed by pip with the extra that version 0.1.0 documents."""
+    """The wheel, installed by pip."""
     bin_directory = create_venv(tmp_path_factory.mktemp("venv"))
     options = "--isolated", "--no-index", "--disable-pip-version-check", "--root-user-action=ignore"
-    result = run_process(
-        bin_directory / "python", "-m", "pip", "install", *options, f"{wheel}[optuna]"
-    )
-    assert "does not provide the extra" not in result.stderr
+    run_process(bin_directory / "python", "-m", "pip", "install", *options, wheel)
     return bin_directory
 
 

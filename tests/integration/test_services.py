@@ -18,7 +18,7 @@ from pipeline.tracking import lookup
 from pipeline.tracking.backends import local
 from pipeline.tracking.backends.artifacts import MissingArtifactError
 from pipeline.tracking.backends.backend import RunQuery
-from pipeline.tracking.backends.connection import load_mlflow, send_request
+from pipeline.tracking.backends.connection import load_mlflow
 from pipeline.tracking.record import Record
 from tests.commands import run_in_process
 from tests.helpers import (
@@ -146,14 +146,27 @@ def test_a_client_reaches_the_artifacts_of_a_local_store_through_its_server(team
         store.read_artifact(run, "absent.bin")
 
 
+def test_a_server_is_reached_without_mlflows_private_functions(team_uri, monkeypatch):
+    local_run = open_store(team_uri).find_runs(RunQuery({"kind": "run", "name": "local"}))[-1]
+    monkeypatch.delattr("mlflow.utils.credentials.get_default_host_creds")
+    store = open_store(team_uri)
+    record = Record("bandit", "small", {"format_version": "2"}, files={"a.bin": b"a"})
+    run_id = store.write_record(replace(record, status="FAILED"))
+    assert store.read_artifact(*store.find_runs(RunQuery(run_ids=[run_id])), "a.bin") == b"a"
+    assert b"steps: 20" in store.read_artifact(local_run, "config.yaml")
+
+
 def test_a_teammates_stale_run_locks_nobody_out(team_uri, monkeypatch):
     tags = {"format_version": "2", "process": "1 1 another-machine/1"}
     store = open_store(team_uri)
     run_id = store.write_record(Record("admin's", "stale", tags))
     store.set_tags(run_id, {"heartbeat": "0"})
     user = {"username": "teammate", "password": PASSWORD}
-    send_request(
-        store.address, "POST", "/api/2.0/mlflow/users/create", json=user
+    requests.post(
+        f"{team_uri}/api/2.0/mlflow/users/create",
+        json=user,
+        auth=("admin", PASSWORD),
+        verify=os.environ["MLFLOW_TRACKING_SERVER_CERT_PATH"],
     ).raise_for_status()
     monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", "teammate")
     output = run_in_process(f"run {TINY} tracking.experiment=mine")

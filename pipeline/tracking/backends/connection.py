@@ -1,22 +1,30 @@
 """Opens a store without telemetry or log output, and translates its failures into remedies."""
 
 import contextlib
+import importlib
 import logging
 import os
 import shutil
+import sqlite3
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 from pipeline.core.errors import InputError, StoreError, TestbedError, format_install_hint
 from pipeline.inputs.secrets.redaction import redact_secrets
 from pipeline.tracking.address import Address, format_sqlite_uri
 from pipeline.tracking.backends import local
 from pipeline.tracking.backends.backend import PermissionDeniedError
-from pipeline.tracking.backends.sqlite_tables import SCHEMA_RELEASE, Database
+from pipeline.tracking.backends.sqlite_tables import Database, UnknownSchemaError
+from pipeline.tracking.runs.encoding import write_files
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from requests import Response
 
 SETTINGS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -31,16 +39,15 @@ SETTINGS = {
 _PROBE_TIMEOUT_SECONDS = 4
 
 
-def load_mlflow() -> Any:
+def load_mlflow() -> ModuleType:
     for name, value in SETTINGS.items():
         os.environ.setdefault(name, value)
     return _import_mlflow()
 
 
 @cache
-def _import_mlflow() -> Any:
-    import mlflow
-
+def _import_mlflow() -> ModuleType:
+    mlflow = importlib.import_module("mlflow")
     for name in "mlflow", "alembic", "urllib3":
         logging.getLogger(name).setLevel(logging.CRITICAL)
     return mlflow
@@ -51,39 +58,54 @@ def open_database(path: Path, timeout_seconds: float) -> Database:
     if not path.exists():
         _create_database(path)
     database = Database(path, timeout_seconds)
-    if database.get_revision():
-        with contextlib.suppress(PermissionDeniedError):  # a read-only store still lists
-            database.relocate_artifacts()
+    # A read-only store still lists, and MLflow's client handles another schema.
+    with contextlib.suppress(PermissionDeniedError, UnknownSchemaError):
+        database.relocate_artifacts()
     return database
 
 
 def _create_database(path: Path) -> None:
     """Build the file elsewhere and rename it, so that it is either complete or absent."""
-    from importlib.metadata import version
-
     from filelock import FileLock
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    lock_path, staged_path = Path(f"{path}.lock"), Path(f"{path}.new")
+    lock_path = Path(f"{path}.lock")
     with FileLock(lock_path), tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as directory:
         if not path.exists():
-            with contextlib.closing(Database(Path(directory, "mlflow.db"))) as draft:
-                if version("mlflow").startswith(SCHEMA_RELEASE):
-                    draft.create_tables()
-                else:
-                    load_mlflow().MlflowClient(format_sqlite_uri(draft.path)).get_experiment("0")
-                draft.set_experiment_locations(local.get_artifact_directory(path).as_uri())
-            shutil.copyfile(draft.path, staged_path)
-            staged_path.replace(path)
+            draft = _create_empty_database(Path(directory, "mlflow.db"))
+            with contextlib.closing(draft), contextlib.suppress(UnknownSchemaError):
+                draft.initialize_store(local.get_artifact_directory(path).as_uri())
+            write_files({path.name: draft.path}, path.parent)
     with contextlib.suppress(OSError):
         lock_path.unlink()
 
 
-def connect_client(address: Address) -> Any:
+def _create_empty_database(path: Path) -> Database:
+    """Have MLflow create `path`. That takes seconds, so the user's cache keeps a template."""
+    from importlib.metadata import version
+
+    from filelock import FileLock
+    from platformdirs import user_cache_path
+
+    name = f"mlflow-{version('mlflow')}.db"
+    cache_errors = OSError, RuntimeError, sqlite3.DatabaseError  # RuntimeError: no home directory
+    with contextlib.suppress(*cache_errors):
+        copy = Database(shutil.copyfile(user_cache_path("rl-testbed") / name, path.with_name(name)))
+        if copy.get_revision():
+            return copy
+    load_mlflow().MlflowClient(format_sqlite_uri(path)).get_experiment("0")
+    with contextlib.suppress(*cache_errors):
+        directory = user_cache_path("rl-testbed")
+        with FileLock(directory / "template.lock", timeout=0):  # else another process writes it
+            write_files({name: path}, directory)
+    return Database(path)
+
+
+def connect_client(address: Address) -> MlflowClient:
     """Return an MlflowClient on a store that has responded."""
     mlflow = load_mlflow()
     if address.is_server:
-        send_request(address, "GET", "/health", timeout=_PROBE_TIMEOUT_SECONDS, max_retries=0)
+        send_request(address, "GET", "/health", is_probe=True)
     elif address.display_uri.startswith(("postgresql", "mysql")):
         from sqlalchemy import NullPool, create_engine
 
@@ -108,17 +130,44 @@ def connect_client(address: Address) -> Any:
         ) from None
 
 
-def send_request(address: Address, method: str, endpoint: str, **options: Any) -> Any:
-    """Call a server's endpoint that MlflowClient lacks, and return the `requests.Response`.
+def send_request(
+    address: Address,
+    method: str,
+    endpoint: str,
+    params: Mapping[str, str] | None = None,
+    data: bytes | None = None,
+    is_probe: bool = False,
+) -> Response:
+    """Call a server's endpoint that MlflowClient lacks. A probe has one short attempt.
 
-    These two private functions apply all of MLflow's TLS and login settings, as its client does.
-    pyproject.toml bounds MLflow below 4, and tests/integration/test_services.py covers them.
+    Two private functions of MLflow apply all of its TLS and login settings, as its client does.
+    If they have changed, the request has only the password, token and certificate variables.
     """
     load_mlflow()
-    from mlflow.utils.credentials import get_default_host_creds
-    from mlflow.utils.rest_utils import http_request
+    import requests
 
-    return http_request(get_default_host_creds(address.uri), endpoint, method, **options)
+    setting = os.environ.get
+    timeout = _PROBE_TIMEOUT_SECONDS if is_probe else int(os.environ["MLFLOW_HTTP_REQUEST_TIMEOUT"])
+    with contextlib.suppress(ImportError, TypeError):
+        from mlflow.utils.credentials import get_default_host_creds
+        from mlflow.utils.rest_utils import http_request
+
+        credentials = get_default_host_creds(address.uri)
+        options = {"params": params, "data": data, "max_retries": 0 if is_probe else None}
+        response: Response = http_request(credentials, endpoint, method, timeout=timeout, **options)
+        return response
+    user, token = setting("MLFLOW_TRACKING_USERNAME"), setting("MLFLOW_TRACKING_TOKEN")
+    return requests.request(
+        method,
+        address.uri.rstrip("/") + endpoint,
+        params=params,
+        data=data,
+        timeout=timeout,
+        auth=(user, setting("MLFLOW_TRACKING_PASSWORD", "")) if user else None,
+        headers={"Authorization": f"Bearer {token}"} if token else {},
+        verify=setting("MLFLOW_TRACKING_SERVER_CERT_PATH", True),
+        cert=setting("MLFLOW_TRACKING_CLIENT_CERT_PATH"),
+    )
 
 
 @contextlib.contextmanager

@@ -1,12 +1,11 @@
 """All SQL on MLflow's tables. They are a private interface of MLflow.
 
 Reasons: MLflow has no call that changes an artifact URI; importing it takes two seconds, which
-is more than `testbed list` needs in all; its ORM takes 0.1 ms for each metric point; and it
-creates a database by replaying every migration.
+is more than `testbed list` needs in all; and its ORM takes 0.1 ms for each metric point.
 
-Version bound: `SqliteBackend` is used only at `SCHEMA_REVISION`, and mlflow_schema.sql only if
-the installed MLflow is `SCHEMA_RELEASE`. Any other database goes through MLflow's client.
-tests/integration/test_sqlite_tables.py compares both with the installed MLflow.
+`SqliteBackend` is used only at `SCHEMA_REVISION`; any other database goes through MLflow's client.
+Artifacts are relocated at any revision that has the columns for it.
+tests/integration/test_sqlite_tables.py compares the two backends, and changes the schema.
 """
 
 import contextlib
@@ -18,9 +17,8 @@ import sys
 import threading
 import uuid
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from pipeline.tracking.backends import local
 from pipeline.tracking.backends.backend import (
@@ -33,14 +31,17 @@ from pipeline.tracking.backends.backend import (
 )
 from pipeline.tracking.record import Record, StoredRun, get_timestamp
 
-SCHEMA_REVISION, SCHEMA_RELEASE = "a8f7c2d654e9", "3.19."
-SCHEMA_PATH = Path(__file__).with_name("mlflow_schema.sql")
+SCHEMA_REVISION = "a8f7c2d654e9"
 # Keeps the time to find a sweep, a name or a cache key independent of the number of runs.
 _TAG_INDEX = "CREATE INDEX testbed_tags_key_value ON tags (key, value)"
 _SELECTIVE_TAGS = "id", "sweep", "cache_key", "name", "original_id"
 _LAST_CHARACTER = chr(sys.maxunicode)
 _SET_ARTIFACT_URI = "UPDATE runs SET artifact_uri = ? WHERE run_uuid = ?"
 _RELOCATION_BATCH_SIZE = 200
+
+
+class UnknownSchemaError(sqlite3.OperationalError):
+    """The database lacks a table or column that a statement names."""
 
 
 class Database:
@@ -62,27 +63,27 @@ class Database:
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_READONLY:
                 raise PermissionDeniedError(f"{self.path} cannot be written: {error}.") from None
+            if str(error).startswith("no such "):
+                raise UnknownSchemaError(error) from None
             raise
 
     def get_revision(self) -> str | None:
         """Return the schema revision, or None if the file has no MLflow tables."""
-        with self.open_transaction() as connection:
-            tables = "SELECT count(*) FROM sqlite_master WHERE name IN ('alembic_version', 'runs')"
-            if connection.execute(tables).fetchone()[0] < 2:
-                return None
-            row = connection.execute("SELECT version_num FROM alembic_version").fetchone()
-            return row[0] if row else None
+        with contextlib.suppress(UnknownSchemaError), self.open_transaction() as connection:
+            for (revision,) in connection.execute("SELECT version_num FROM alembic_version"):
+                return str(revision)
+        return None
 
-    def create_tables(self) -> None:
-        """Create what MLflow `SCHEMA_RELEASE` creates in an empty file."""
-        self._connection.executescript(f"BEGIN; {SCHEMA_PATH.read_text()} {_TAG_INDEX}; COMMIT")
+    def initialize_store(self, artifact_location: str) -> None:
+        """Adapt a copy of MLflow's empty database to the store that it becomes."""
+        is_known = self.get_revision() == SCHEMA_REVISION
         with self.open_transaction(write=True) as connection:
-            times = [get_timestamp()] * 2
-            connection.execute("UPDATE experiments SET creation_time=?, last_update_time=?", times)
-
-    def set_experiment_locations(self, location: str) -> None:
-        with self.open_transaction(write=True) as connection:
-            connection.execute("UPDATE experiments SET artifact_location = ?", [location])
+            connection.execute(
+                "UPDATE experiments SET artifact_location=?, creation_time=?, last_update_time=?",
+                [artifact_location, *[get_timestamp()] * 2],
+            )
+            if is_known:
+                connection.execute(_TAG_INDEX)
 
     def set_artifact_uri(self, run_id: str, uri: str) -> None:
         with self.open_transaction(write=True) as connection:
@@ -208,15 +209,8 @@ class SqliteBackend:
             columns = "(key, step, value, timestamp, run_uuid, is_nan) VALUES (?, ?, ?, ?, ?, ?)"
             for key, points in update.metrics.items():
                 rows = [
-                    (
-                        key,
-                        step,
-                        value if value == value else 0,
-                        update.timestamp,
-                        run_id,
-                        value != value,
-                    )
-                    for step, value in points
+                    (key, step, 0 if math.isnan(v) else v, update.timestamp, run_id, math.isnan(v))
+                    for step, v in points
                 ]
                 connection.executemany(f"INSERT OR IGNORE INTO metrics {columns}", rows)
                 connection.executemany(f"REPLACE INTO latest_metrics {columns}", rows[-1:])
@@ -281,7 +275,7 @@ def _set_values(
     )
 
 
-def _build_conditions(query: RunQuery) -> Iterator[tuple[str, list[Any]]]:
+def _build_conditions(query: RunQuery) -> Iterator[tuple[str, Sequence[object]]]:
     """Yield each SQL condition on `runs r` and `experiments e` with its arguments."""
     stage = "deleted" if query.is_deleted else "active"
     yield "r.lifecycle_stage = ? AND e.lifecycle_stage = 'active'", [stage]

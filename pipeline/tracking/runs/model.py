@@ -1,5 +1,6 @@
 """The best replicate's network as an MLflow model, which loads without this package."""
 
+import tempfile
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +15,8 @@ from pipeline.agents.neural.neural_agent import NeuralAgent
 from pipeline.agents.neural.spaces import select_spaces
 from pipeline.core.arrays import Array
 from pipeline.core.environment import Environment
-from pipeline.tracking.runs.model_files import describe_tensor, write_model_directory
+from pipeline.tracking.backends.connection import load_mlflow
+from pipeline.tracking.runs.encoding import write_files
 
 
 @dataclass(frozen=True)
@@ -48,19 +50,35 @@ class Model:
         return cls(arrays, shape, spaces.has_action_masks)
 
     def save(self, path: Path) -> None:
-        arrays, source = self.arrays, Path(network.__file__).read_bytes()
-        action = arrays["action_low"] if "action_low" in arrays else arrays["actions"][0]
-        # MLflow would refuse every input type and dtype but the declared one, so the policy checks.
-        arrays = arrays | {"observation_shape": np.array(self.observation_shape, np.int64)}
-        signature = {"outputs": describe_tensor(action)}
-        if self.has_action_masks:
-            default = [True] * int(arrays["action_count"])
-            mask = {"name": "action_mask", "type": "boolean", "default": default, "shape": [-1]}
-            signature["params"] = [mask]
+        mlflow, source = load_mlflow(), Path(network.__file__).read_bytes()
         # Python imports a name once, so models with different loader code need different names.
         module = f"rl_testbed_policy_{zlib.crc32(source):08x}"
-        packages = ["numpy", "tensorflow"] if "graph" in arrays else ["numpy"]
-        write_model_directory(path, (module, source), arrays, signature, packages)
+        arrays = self.arrays | {"observation_shape": np.array(self.observation_shape, np.int64)}
+        with tempfile.TemporaryDirectory() as directory:
+            write_files({f"{module}.py": source, "weights.npz": arrays}, Path(directory))
+            mlflow.pyfunc.save_model(
+                str(path),
+                loader_module=module,
+                code_paths=[f"{directory}/{module}.py"],
+                data_path=f"{directory}/weights.npz",
+                # As the argument `signature`, it would print a warning about input examples.
+                mlflow_model=mlflow.models.Model(signature=self._create_signature()),
+                # Inferring them would load the model in a subprocess.
+                pip_requirements=["numpy", "tensorflow"] if "graph" in arrays else ["numpy"],
+                # By default, it copies the working directory's uv.lock and pyproject.toml.
+                uv_project_path=directory,
+            )
+
+    def _create_signature(self) -> object:
+        """It has no inputs: MLflow would refuse every dtype but one, so the policy checks them."""
+        mlflow, arrays = load_mlflow(), self.arrays
+        action = arrays["action_low"] if "action_low" in arrays else arrays["actions"][0]
+        types, params = mlflow.types, None
+        outputs = types.Schema([types.TensorSpec(action.dtype, (-1, *action.shape))])
+        if self.has_action_masks:
+            default = [True] * int(arrays["action_count"])
+            params = types.ParamSchema([types.ParamSpec("action_mask", "boolean", default, (-1,))])
+        return mlflow.models.ModelSignature(outputs=outputs, params=params)
 
 
 def _get_space_kind(space: Any) -> str | None:

@@ -1,4 +1,4 @@
-"""MLflow's UI on one store: a single process, on loopback."""
+"""MLflow's UI on one store, on loopback."""
 
 import contextlib
 import os
@@ -9,6 +9,8 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+
+import psutil
 
 from pipeline.core.errors import InputError, StoreError
 from pipeline.inputs.secrets.redaction import redact_secrets
@@ -31,25 +33,40 @@ def check_port_available(port: int) -> None:
 @contextlib.contextmanager
 def serve_ui(address: Address, port: int) -> Iterator[subprocess.Popen[bytes]]:
     """Yield the server once it listens, and terminate it afterwards."""
-    environment = SETTINGS | dict(os.environ)
+    environment = SETTINGS | dict(os.environ) | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     # In the environment, because other users can read a command line.
     environment["MLFLOW_BACKEND_STORE_URI"] = address.uri
-    command = [sys.executable, "-P", str(Path(__file__).with_name("ui_server.py")), HOST, str(port)]
-    with tempfile.TemporaryFile() as log:
-        # The server looks for proxied artifacts in ./mlartifacts.
-        directory = address.database_path and address.database_path.parent
-        server = subprocess.Popen(command, cwd=directory, env=environment, stdout=log, stderr=log)
-        try:
-            while not _is_listening(port):
-                if server.poll() is not None:
-                    log.seek(0)
-                    tail = redact_secrets(log.read().decode(errors="replace"))[-600:]
-                    raise StoreError(f"MLflow's UI did not start:\n{tail}")
-                time.sleep(0.1)
-            yield server
-        finally:
-            server.kill()
-            server.wait()
+    # The server looks for proxied artifacts in ./mlartifacts.
+    directory = address.database_path and address.database_path.parent
+    for arguments in (
+        [str(Path(__file__).with_name("ui_server.py")), HOST, str(port)],
+        ["-m", "mlflow", "server", "--workers=1", f"--host={HOST}", f"--port={port}"],
+    ):
+        command = [sys.executable, "-P", *arguments]
+        with tempfile.TemporaryFile() as log:
+            server = subprocess.Popen(
+                command, cwd=directory, env=environment, stdout=log, stderr=log
+            )
+            try:
+                while server.poll() is None:
+                    if _is_listening(port):
+                        yield server
+                        return
+                    time.sleep(0.1)
+            finally:
+                _kill_process_tree(server)
+            log.seek(0)
+            tail = redact_secrets(log.read().decode(errors="replace"))[-600:]
+    raise StoreError(f"MLflow's UI did not start:\n{tail}")
+
+
+def _kill_process_tree(server: subprocess.Popen[bytes]) -> None:
+    if server.poll() is None:
+        for child in psutil.Process(server.pid).children(recursive=True):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                child.kill()
+    server.kill()
+    server.wait()
 
 
 def _is_listening(port: int) -> bool:

@@ -1,7 +1,7 @@
 """Saved views, which open MLflow's UI on the learning curves of a sweep. See docs/mlflow.md.
 
-The JSON of a view is a private format of MLflow's UI. pyproject.toml bounds MLflow below 4, and
-tests/integration/test_mlflow_ui.py opens the views in a browser.
+The JSON of a view is a private format of MLflow's UI, which shows the experiment's runs if it
+cannot apply a view. tests/integration/test_mlflow_ui.py opens the views in a browser.
 """
 
 import contextlib

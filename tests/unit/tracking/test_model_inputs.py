@@ -1,5 +1,7 @@
 """What a stored model's `predict` takes, through MLflow's own enforcement of the signature."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,3 +53,17 @@ def test_an_input_that_is_no_batch_of_observations_is_refused(
     model = load_model(tmp_path, shape, **{} if shape else {"first_state": np.array(0)})
     with pytest.raises(ValueError, match=message):
         model.predict(observations)
+
+
+def test_a_model_holds_nothing_of_its_environment(tmp_path, monkeypatch, capfd, recwarn):
+    for name in "uv.lock", "pyproject.toml":
+        (tmp_path / name).write_text("# Zq7xW2kP9v")
+    monkeypatch.setenv("OPENAI_API_KEY", "Zq7xW2kP9v")
+    load_model(tmp_path, (4,))
+    assert {path.name for path in tmp_path.iterdir()} == {"uv.lock", "pyproject.toml", "model"}
+    for path in filter(Path.is_file, (tmp_path / "model").rglob("*")):
+        assert b"Zq7xW2kP9v" not in path.read_bytes() and b"OPENAI" not in path.read_bytes()
+    requirements = (tmp_path / "model/requirements.txt").read_text().split()
+    assert [line.partition("==")[0] for line in requirements] == ["mlflow", "numpy"]
+    assert capfd.readouterr() == ("", "")
+    assert not [warning for warning in recwarn if "example" in str(warning.message)]
