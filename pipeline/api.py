@@ -1,7 +1,6 @@
 """The testbed from Python, for notebooks. See docs/python.md."""
 
 import contextlib
-import os
 import shlex
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,7 +18,7 @@ from pipeline.config.hydra.overrides import format_overrides
 from pipeline.config.schema.settings import JOB_SETTINGS
 from pipeline.core.errors import InputError, RunError, StoreError, TestbedError
 from pipeline.execution import frames, transfer
-from pipeline.execution.comparison.compare import RunSelection, compare_stored_runs
+from pipeline.execution.comparison.compare import compare_stored_runs
 from pipeline.execution.external.logs import list_files
 from pipeline.execution.monitor import ProgressMonitor
 from pipeline.execution.request import create_request
@@ -31,7 +30,7 @@ from pipeline.reporting.tables import rows as tables
 from pipeline.reporting.text.notes import describe_notes
 from pipeline.reporting.text.verdict import describe_comparison
 from pipeline.tracking import editing, listing
-from pipeline.tracking.executor import StoreExecutor
+from pipeline.tracking.executor import StoreExecutor, start_worker
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -108,8 +107,8 @@ def run(
     words = _format_words(overrides)
     command = _format_command(["run", "-m", *words], config_dir=config_dir, uri=uri)
     request = create_request(command, words, uri, config_dir, multirun=True)
-    with _create_store_executor() as store_executor:
-        outcome = start_sweep(request, store_executor, ProgressMonitor())
+    with start_worker() as executor:
+        outcome = start_sweep(request, executor, ProgressMonitor())
     if outcome.unfinished_count:
         lines = [f"Sweep {outcome.sweep.id} is unfinished.", *describe_notes(outcome.comparison)]
         raise RunError("\n".join(lines))
@@ -154,11 +153,11 @@ def compare(
     words += ["--pool-versions"] * options.pools_versions
     command = _format_command(words, **flags, out=out, uri=uri, config_dir=config_dir)
     request = create_request(command, overrides, uri, config_dir, confirm=confirm, trust=trust)
-    selection = RunSelection(tuple(selected), filter)
-    with _create_store_executor() as store_executor:
-        return _create_result(
-            compare_stored_runs(selection, options, out, request, store_executor, ProgressMonitor())
+    with start_worker() as executor:
+        outcome = compare_stored_runs(
+            selected, filter, options, out, request, executor, ProgressMonitor()
         )
+    return _create_result(outcome)
 
 
 def runs(*ids: str, filter: str | None = None, uri: str | None = None) -> pd.DataFrame:
@@ -239,14 +238,14 @@ def restore(*ids: str, uri: str | None = None) -> None:
 
 def export(*ids: str, out: str | Path, uri: str | None = None) -> None:
     """As `testbed export`."""
-    with _create_store_executor() as store_executor:
-        transfer.export_archive(ids, out, create_request(uri=uri), store_executor)
+    with start_worker() as executor:
+        transfer.export_archive(ids, out, create_request(uri=uri), executor)
 
 
 def import_archive(*paths: str | Path, uri: str | None = None) -> list[str]:
     """As `testbed import FILE.zip`. Returns the ids of the archives' sweeps."""
-    with _create_store_executor() as store_executor:
-        imported = transfer.import_archives(paths, create_request(uri=uri), store_executor)
+    with start_worker() as executor:
+        imported = transfer.import_archives(paths, create_request(uri=uri), executor)
     return [sweep.id for sweep in imported]
 
 
@@ -260,7 +259,7 @@ def import_results(
     from pipeline.execution.external import sweep  # imports Numba and Matplotlib
 
     words = _format_words(overrides)
-    with tempfile.TemporaryDirectory() as directory, _create_store_executor() as store_executor:
+    with tempfile.TemporaryDirectory() as directory, start_worker() as executor:
         if isinstance(source, pd.DataFrame):
             files = {"DataFrame": Path(directory, "frame.csv")}
             source.to_csv(files["DataFrame"], index=any(source.index.names))
@@ -269,7 +268,7 @@ def import_results(
             files = {str(path): path for path in paths}
         command = _format_command(["import", *files, *words], config_dir=config_dir, uri=uri)
         request = create_request(command, words, uri, config_dir)
-        return sweep.import_results(files, request, store_executor)[0]
+        return sweep.import_results(files, request, executor)[0]
 
 
 def _format_tags(tags: Mapping[str, Any] | None) -> dict[str, str | None]:
@@ -295,17 +294,10 @@ def _format_command(words: Sequence[str], **options: object) -> str:
     return shlex.join(["testbed", *redact_arguments([*words, *flags])])
 
 
-def _create_store_executor() -> contextlib.closing[StoreExecutor]:
-    # MLflow's pooled connections would outlive a deleted or moved database.
-    os.environ.setdefault("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
-    return contextlib.closing(StoreExecutor())
-
-
 @contextlib.contextmanager
 def _open_store(uri: str | None) -> Iterator[StoreExecutor]:
-    with _create_store_executor() as store_executor:
-        store_executor.address = create_request(uri=uri).resolve_existing_address()
-        yield store_executor
+    with start_worker() as executor:
+        yield create_request(uri=uri).open_store(executor)
 
 
 def _create_result(outcome: SweepOutcome) -> Result:

@@ -1,12 +1,9 @@
 """`testbed annotate`."""
 
 import argparse
-from typing import TYPE_CHECKING
+from concurrent.futures import Executor
 
 from pipeline.cli import arguments as shared
-
-if TYPE_CHECKING:
-    from pipeline.tracking.executor import StoreExecutor
 
 SUMMARY = "change a sweep's name, note and tags, or a run's label"
 EXAMPLE = "testbed annotate 3f9a --name baseline --tag paper=icml"
@@ -22,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--label", help='of the run; "" removes it')
 
 
-def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor) -> int:
+def execute_command(arguments: argparse.Namespace, executor: Executor) -> int:
     from pipeline.core.errors import InputError
     from pipeline.tracking.editing import AnnotationChanges, annotate_runs
 
@@ -33,6 +30,6 @@ def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor
     tags = dict(text.partition("=")[::2] for text in arguments.tag)
     tags |= dict.fromkeys(arguments.remove_tag)
     changes = AnnotationChanges(arguments.name, arguments.note, tags, arguments.label)
-    store_executor.address = request.resolve_existing_address()
+    store_executor = request.open_store(executor)
     print(f"Updated sweep {store_executor.execute_query(annotate_runs, arguments.id, changes)}.")
     return 0

@@ -1,13 +1,10 @@
 """`testbed check`."""
 
 import argparse
-from typing import TYPE_CHECKING
+from concurrent.futures import Executor
 
 from pipeline.cli import arguments as shared
 from pipeline.core.errors import RunError, TestbedError
-
-if TYPE_CHECKING:
-    from pipeline.tracking.executor import StoreExecutor
 
 SUMMARY = "test your own agent or environment for conformance"
 EXAMPLE = "testbed check agent=my_agent env=taxi"
@@ -18,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_config_directory(parser)
 
 
-def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor) -> int:
+def execute_command(arguments: argparse.Namespace, executor: Executor) -> int:
     from pipeline.config.schema.run_config import RunConfig
     from pipeline.config.targets import describe_exception
     from pipeline.execution.conformance import check_conformance, plan_checks

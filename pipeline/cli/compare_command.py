@@ -1,12 +1,9 @@
 """`testbed compare`."""
 
 import argparse
-from typing import TYPE_CHECKING
+from concurrent.futures import Executor
 
 from pipeline.cli import arguments as shared
-
-if TYPE_CHECKING:
-    from pipeline.tracking.executor import StoreExecutor
 
 SUMMARY = "compare stored runs, without simulating"
 EXAMPLE = '''testbed compare --filter "params.agent = 'ucb'"'''
@@ -42,16 +39,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_workers(parser)
 
 
-def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor) -> int:
+def execute_command(arguments: argparse.Namespace, executor: Executor) -> int:
     from pipeline.analysis.results import ComparisonOptions
     from pipeline.execution.background import preload_renderers
 
-    preload_renderers(store_executor)  # before the slow imports below
+    preload_renderers(executor)  # before the slow imports below
     from pipeline.cli.progress import show_progress
     from pipeline.cli.terminal import print_outcome
-    from pipeline.execution.comparison.compare import RunSelection, compare_stored_runs
+    from pipeline.execution.comparison.compare import compare_stored_runs
 
-    selection = RunSelection(tuple(arguments.ids), arguments.filter)
     options = ComparisonOptions(
         arguments.window, arguments.statistic, arguments.metric, arguments.pool_versions
     )
@@ -60,7 +56,7 @@ def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor
     request = shared.build_request(arguments)
     with show_progress() as monitor:
         outcome = compare_stored_runs(
-            selection, options, arguments.out, request, store_executor, monitor
+            arguments.ids, arguments.filter, options, arguments.out, request, executor, monitor
         )
-    print_outcome(outcome, store_executor.address)
+    print_outcome(outcome)
     return 0

@@ -1,12 +1,9 @@
 """`testbed delete`."""
 
 import argparse
-from typing import TYPE_CHECKING
+from concurrent.futures import Executor
 
 from pipeline.cli import arguments as shared
-
-if TYPE_CHECKING:
-    from pipeline.tracking.executor import StoreExecutor
 
 SUMMARY = "mark sweeps or runs as deleted"
 EXAMPLE = "testbed delete 3f9a"
@@ -16,12 +13,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("ids", nargs="+", metavar="ID", help="a sweep includes its runs")
 
 
-def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor) -> int:
+def execute_command(arguments: argparse.Namespace, executor: Executor) -> int:
     from pipeline.tracking.editing import delete_runs
 
-    request = shared.build_request(arguments)
-    request.reject_overrides()
-    store_executor.address = request.resolve_existing_address()
+    store_executor = shared.build_request(arguments).open_store(executor)
     runs = store_executor.execute_query(delete_runs, arguments.ids)
     sweep_ids = [run.tags["sweep"] for run in runs if run.tags["kind"] == "summary"]
     run_ids = [run.id[:12] for run in runs if run.tags["sweep"] not in sweep_ids]

@@ -1,9 +1,7 @@
 """Parses a command line, calls the command's module, and turns errors into exit statuses."""
 
 import argparse
-import contextlib
 import importlib
-import os
 import shlex
 import signal
 import sys
@@ -17,8 +15,8 @@ from pipeline.inputs.secrets.redaction import redact_arguments, redact_secrets
 from pipeline.inputs.words import check_spacing, split_words
 
 # Each has a module NAME_command.py with SUMMARY, EXAMPLE, add_arguments(parser) and
-# execute_command(arguments, store_executor) -> exit status. `--help` imports them all, so they
-# import anything slow inside execute_command. With USES_STORE = False, it takes no store_executor.
+# execute_command(arguments, executor) -> exit status. `--help` imports them all, so they
+# import anything slow inside execute_command. With USES_STORE = False, it takes no executor.
 COMMANDS = (
     "run",
     "list",
@@ -113,16 +111,12 @@ def run_command_line(words: Sequence[str], owns_process: bool = False) -> int:
         arguments = parse_arguments(words)
         if not arguments.uses_store:
             return int(arguments.execute_command(arguments))
-        from pipeline.tracking.executor import StoreExecutor
+        from pipeline.tracking.executor import start_worker
 
-        if not owns_process:
-            # MLflow's pooled connections would outlive a deleted or moved database.
-            os.environ.setdefault("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
-        store_executor = StoreExecutor.start_process() if owns_process else StoreExecutor()
-        with contextlib.closing(store_executor):
+        with start_worker(uses_process=owns_process) as executor:
             for number in (signal.SIGINT, signal.SIGTERM) if owns_process else ():
                 signal.signal(number, _raise_interrupt)
-            return int(arguments.execute_command(arguments, store_executor))
+            return int(arguments.execute_command(arguments, executor))
     except BrokenPipeError:
         raise
     except (TestbedError, OSError) as error:

@@ -2,12 +2,9 @@
 
 import argparse
 import os
-from typing import TYPE_CHECKING
+from concurrent.futures import Executor
 
 from pipeline.cli import arguments as shared
-
-if TYPE_CHECKING:
-    from pipeline.tracking.executor import StoreExecutor
 
 SUMMARY = "add an archive's sweeps, or results from elsewhere, to the store"
 EXAMPLE = "testbed import logs/*.monitor.csv env=cartpole steps=100000 label=SB3"
@@ -30,7 +27,7 @@ def _is_existing_path(word: str) -> bool:
     return os.path.exists(os.path.expanduser(word))  # noqa: PTH110, PTH111 (these never raise)
 
 
-def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor) -> int:
+def execute_command(arguments: argparse.Namespace, executor: Executor) -> int:
     from pipeline.core.errors import InputError
 
     # A path such as lr=0.1/monitor.csv looks like an override.
@@ -43,7 +40,7 @@ def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor
     if archive_count:
         from pipeline.execution.transfer import import_archives
 
-        for sweep in import_archives(paths, request, store_executor):
+        for sweep in import_archives(paths, request, executor):
             title = f"sweep {sweep.id}" + (f" {sweep.name!r}" if sweep.name else "")
             print(f"Imported {title}." if sweep.added_count else f"The store already has {title}.")
         return 0
@@ -52,9 +49,9 @@ def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor
     from pipeline.execution.external.sweep import import_results
 
     files = {str(path): path for path in list_files(paths)}
-    sweep_id, outcome = import_results(files, request, store_executor)
+    sweep_id, outcome = import_results(files, request, executor)
     if outcome:
-        print_outcome(outcome, store_executor.address)
+        print_outcome(outcome)
     else:
         print(f"The store already has these results, as sweep {sweep_id}.")
     return 0

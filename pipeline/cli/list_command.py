@@ -4,13 +4,11 @@ import argparse
 import json
 import re
 from collections.abc import Iterator
+from concurrent.futures import Executor
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pipeline.cli import arguments as shared
-
-if TYPE_CHECKING:
-    from pipeline.tracking.executor import StoreExecutor
 
 SUMMARY = "recent sweeps and their runs"
 EXAMPLE = "testbed list --tag paper=icml --json"
@@ -30,7 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print a JSON array, with all runs of each sweep")
 
 
-def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor) -> int:
+def execute_command(arguments: argparse.Namespace, executor: Executor) -> int:
+    from pipeline.tracking.executor import StoreExecutor
     from pipeline.tracking.listing import SweepFilter, list_sweeps
 
     request = shared.build_request(arguments)
@@ -40,11 +39,11 @@ def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor
     conditions = SweepFilter(
         arguments.name, arguments.note, tags, arguments.label, arguments.experiment
     )
-    address = store_executor.address = request.resolve_address()
+    address = request.resolve_address()
     is_complete, sweeps = arguments.ids or arguments.json, []
     if not address.database_path or address.database_path.exists():
         run_limit = None if is_complete else _RUN_LIMIT
-        sweeps = store_executor.execute_query(
+        sweeps = StoreExecutor(address, executor).execute_query(
             list_sweeps, arguments.ids, conditions, arguments.limit, run_limit
         )
     if arguments.json:

@@ -1,13 +1,10 @@
 """`testbed replay`."""
 
 import argparse
+from concurrent.futures import Executor
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pipeline.cli import arguments as shared
-
-if TYPE_CHECKING:
-    from pipeline.tracking.executor import StoreExecutor
 
 SUMMARY = "write a GIF of a learned policy playing"
 EXAMPLE = "testbed replay 3f9a --out lake.gif"
@@ -22,15 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_trust(parser)
 
 
-def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor) -> int:
+def execute_command(arguments: argparse.Namespace, executor: Executor) -> int:
     from pipeline.execution.replay import write_replay
     from pipeline.execution.sweep.stored_configs import load_best_policy
     from pipeline.reporting.text.formatting import format_number
 
     request = shared.build_request(arguments)
-    request.reject_overrides()
-    store_executor.address = request.resolve_existing_address()
-    run, config, learned = load_best_policy(arguments.id, request, store_executor)
+    run, config, learned = load_best_policy(arguments.id, request, request.open_store(executor))
     path = Path(arguments.out or f"outputs/replay-{run.id[:8]}.gif").expanduser()
     returns = write_replay(config, learned, path, arguments.episodes, arguments.seed)
     print(

@@ -1,12 +1,9 @@
 """`testbed rerun`."""
 
 import argparse
-from typing import TYPE_CHECKING
+from concurrent.futures import Executor
 
 from pipeline.cli import arguments as shared
-
-if TYPE_CHECKING:
-    from pipeline.tracking.executor import StoreExecutor
 
 SUMMARY = "repeat a run or sweep from the store, and compare the numbers"
 EXAMPLE = "testbed rerun 3f9a workers=1"
@@ -18,16 +15,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_workers(parser)
 
 
-def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor) -> int:
+def execute_command(arguments: argparse.Namespace, executor: Executor) -> int:
     from pipeline.execution.background import preload_renderers
 
-    preload_renderers(store_executor)  # before the slow imports below
+    preload_renderers(executor)  # before the slow imports below
     from pipeline.cli.progress import show_progress
     from pipeline.execution.sweep.rerun import rerun_sweep
 
     request = shared.build_request(arguments)
     with show_progress() as monitor:
-        outcome, checks = rerun_sweep(arguments.id, request, store_executor, monitor)
+        outcome, checks = rerun_sweep(arguments.id, request, executor, monitor)
     for check in checks:
         print(f"{check.name}: " + "\n    ".join(check.lines))
     identical_count = sum(check.is_identical for check in checks)

@@ -1,12 +1,9 @@
 """`testbed restore`."""
 
 import argparse
-from typing import TYPE_CHECKING
+from concurrent.futures import Executor
 
 from pipeline.cli import arguments as shared
-
-if TYPE_CHECKING:
-    from pipeline.tracking.executor import StoreExecutor
 
 SUMMARY = "undo the deletion of sweeps or runs"
 EXAMPLE = "testbed restore 3f9a"
@@ -16,12 +13,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("ids", nargs="+", metavar="ID", help="a sweep includes its runs")
 
 
-def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor) -> int:
+def execute_command(arguments: argparse.Namespace, executor: Executor) -> int:
     from pipeline.tracking.editing import restore_runs
 
-    request = shared.build_request(arguments)
-    request.reject_overrides()
-    store_executor.address = request.resolve_existing_address()
+    store_executor = shared.build_request(arguments).open_store(executor)
     runs = store_executor.execute_query(restore_runs, arguments.ids)
     sweep_count = sum(run.tags["kind"] == "summary" for run in runs)
     print(f"Restored sweeps: {sweep_count}, runs: {len(runs) - sweep_count}.")

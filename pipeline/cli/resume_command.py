@@ -1,12 +1,9 @@
 """`testbed resume`."""
 
 import argparse
-from typing import TYPE_CHECKING
+from concurrent.futures import Executor
 
 from pipeline.cli import arguments as shared
-
-if TYPE_CHECKING:
-    from pipeline.tracking.executor import StoreExecutor
 
 SUMMARY = "run the unfinished jobs of an interrupted sweep"
 EXAMPLE = "testbed resume hydra/launcher=joblib"
@@ -18,17 +15,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_workers(parser)
 
 
-def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor) -> int:
+def execute_command(arguments: argparse.Namespace, executor: Executor) -> int:
     from pipeline.execution.background import preload_renderers
 
-    preload_renderers(store_executor)  # before the slow imports below
+    preload_renderers(executor)  # before the slow imports below
     from pipeline.cli.progress import show_progress
     from pipeline.cli.terminal import print_outcome
     from pipeline.execution.sweep.resume import resume_sweep
 
     request = shared.build_request(arguments)
     with show_progress() as monitor:
-        outcome, delivered_count = resume_sweep(arguments.id, request, store_executor, monitor)
+        outcome, delivered_count = resume_sweep(arguments.id, request, executor, monitor)
     print(f"Jobs run: {outcome.launched_count}. Kept results delivered: {delivered_count}.")
-    print_outcome(outcome, store_executor.address)
+    print_outcome(outcome)
     return int(outcome.unfinished_count > 0)

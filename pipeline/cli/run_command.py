@@ -2,13 +2,10 @@
 
 import argparse
 import textwrap
-from typing import TYPE_CHECKING
+from concurrent.futures import Executor
 
 from pipeline.cli import arguments as shared
 from pipeline.config.targets import CONF
-
-if TYPE_CHECKING:
-    from pipeline.tracking.executor import StoreExecutor
 
 SUMMARY = "run a config, a sweep or a preset"
 EXAMPLE = "testbed run experiment=ten_armed"
@@ -41,20 +38,20 @@ def _format_choices() -> str:
     return "\n".join(textwrap.fill(line, 88, subsequent_indent="    ") for line in lines)
 
 
-def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor) -> int:
+def execute_command(arguments: argparse.Namespace, executor: Executor) -> int:
     if arguments.cfg or arguments.info or arguments.hydra_help:
         return _print_hydra_output(arguments)
     from pipeline.execution.background import preload_renderers
 
-    preload_renderers(store_executor)  # before the slow imports below
+    preload_renderers(executor)  # before the slow imports below
     from pipeline.cli.progress import show_progress
     from pipeline.execution.sweep.start import start_sweep
 
     with show_progress() as monitor:
-        outcome = start_sweep(shared.build_request(arguments), store_executor, monitor)
+        outcome = start_sweep(shared.build_request(arguments), executor, monitor)
     from pipeline.cli.terminal import print_outcome
 
-    print_outcome(outcome, store_executor.address)
+    print_outcome(outcome)
     return int(outcome.unfinished_count > 0)
 
 

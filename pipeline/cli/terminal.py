@@ -24,8 +24,8 @@ from pipeline.tracking.address import Address
 _MAX_ROWS, _MAX_TABLES = 15, 12
 
 
-def print_outcome(outcome: SweepOutcome, address: Address) -> None:
-    comparison, sweep = outcome.comparison, outcome.sweep
+def print_outcome(outcome: SweepOutcome) -> None:
+    comparison, sweep, address = outcome.comparison, outcome.sweep, outcome.address
     _print_panels(comparison)
     task_verdict = describe_aggregate(comparison.aggregate, comparison.panels)
     for lines in describe_tuning(comparison.tuning), task_verdict, describe_notes(comparison):
@@ -57,7 +57,7 @@ def _print_panels(comparison: Comparison) -> None:
     panels = views.group_panels(comparison)
     statistic = STATISTIC_LABELS[comparison.statistic]
     for panel in panels[:_MAX_TABLES]:
-        is_ranked = any(panel is own for own in comparison.panels)
+        is_ranked = any(panel is ranked for ranked in comparison.panels)
         legend = f" ({statistic} ± 95%)" * views.has_intervals([panel])
         console.print(Text.assemble("\n", (panel.title, "bold"), legend))
         console.print(_create_table(panel, is_ranked))

@@ -2,13 +2,13 @@
 
 import argparse
 import contextlib
+from concurrent.futures import Executor
 from typing import TYPE_CHECKING
 
 from pipeline.cli import arguments as shared
 from pipeline.core.errors import StoreError
 
 if TYPE_CHECKING:
-    from pipeline.tracking.executor import StoreExecutor
     from pipeline.tracking.store import Store
     from pipeline.tracking.ui.views import View
 
@@ -32,15 +32,14 @@ def _query_views(store: Store, reference: str | None) -> list[View]:
     return views.prepare_views(store, lookup.find_summary(store, lookup.find_run(store, reference)))
 
 
-def execute_command(arguments: argparse.Namespace, store_executor: StoreExecutor) -> int:
+def execute_command(arguments: argparse.Namespace, executor: Executor) -> int:
     from pipeline.tracking.ui import viewer, views
 
-    request = shared.build_request(arguments)
-    request.reject_overrides()
-    address = store_executor.address = request.resolve_existing_address()
+    store_executor = shared.build_request(arguments).open_store(executor)
+    address = store_executor.address
     base_url = address.base_url if address.is_server else f"http://{viewer.HOST}:{arguments.port}"
     links = views.format_links(base_url, store_executor.execute_query(_query_views, arguments.id))
-    store_executor.close()
+    executor.shutdown()
     if address.is_server:
         print("The tracking server has its own UI:", *links, sep="\n")
         return 0

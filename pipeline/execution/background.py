@@ -6,11 +6,10 @@ the driver never has to import Matplotlib.
 
 import importlib
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 from pipeline.core.errors import StoreError
-from pipeline.tracking.executor import StoreExecutor
 from pipeline.tracking.record import Record, UndeliveredRecord
 from pipeline.tracking.store import Store
 
@@ -18,10 +17,10 @@ if TYPE_CHECKING:
     from pipeline.analysis.results import Comparison
 
 
-def preload_renderers(store_executor: StoreExecutor) -> None:
+def preload_renderers(executor: Executor) -> None:
     """Start the slow imports, to overlap the driver's own. A thread would only compete with it."""
-    if isinstance(store_executor.executor, ProcessPoolExecutor):
-        store_executor.executor.submit(_import_renderers)
+    if isinstance(executor, ProcessPoolExecutor):
+        executor.submit(_import_renderers)
 
 
 def _import_renderers() -> None:

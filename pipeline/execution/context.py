@@ -1,16 +1,20 @@
 """Where a command runs its jobs and writes its files."""
 
+from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from pipeline.config.hydra.launchers import HydraLauncher
 from pipeline.config.hydra.planning import Planner
 from pipeline.config.hydra.sources import initialize_hydra
+from pipeline.config.schema.jobs import Sweep
 from pipeline.config.schema.settings import JOB_SETTINGS
 from pipeline.core.errors import InputError
 from pipeline.execution.launchers.launching import JobLauncher
 from pipeline.execution.monitor import ProgressMonitor
 from pipeline.execution.request import Request
+from pipeline.execution.sweep.recording import SweepRecorder
 from pipeline.inputs.options import parse_value
 from pipeline.tracking.executor import StoreExecutor
 from pipeline.tracking.store import Store
@@ -29,24 +33,24 @@ class ExecutionContext:
     def apply_workers(self, config: dict[str, Any]) -> dict[str, Any]:
         return config | ({} if self.workers is None else {"workers": self.workers})
 
+    def create_recorder(self, sweep: Sweep) -> SweepRecorder:
+        return SweepRecorder(sweep, self.store_executor, self.working_directory)
+
 
 def create_context(
     planner: Planner, store_executor: StoreExecutor, monitor: ProgressMonitor
 ) -> ExecutionContext:
-    """Use the launcher and output directory that `planner` composed. Set the address first."""
-    launcher = JobLauncher(planner.master, store_executor, monitor)
+    """Use the launcher and output directory that `planner` composed."""
+    launcher = JobLauncher(HydraLauncher(planner.master), store_executor, monitor)
     output_directory = planner.get_output_directory()
     return ExecutionContext(store_executor, launcher, monitor, output_directory)
 
 
 def open_existing_store(
-    request: Request,
-    store_executor: StoreExecutor,
-    monitor: ProgressMonitor,
-    allows_report: bool = False,
+    request: Request, executor: Executor, monitor: ProgressMonitor, allows_report: bool = False
 ) -> ExecutionContext:
     """Return the context of a command on stored runs, which takes few overrides."""
-    store_executor.address = request.resolve_existing_address()
+    store_executor = StoreExecutor(request.resolve_existing_address(), executor)
     store_executor.submit_operation(Store.mark_killed_runs)  # connects while Hydra composes
     with initialize_hydra(request.config_dirs) as loader:
         planner, workers, report_overrides = Planner(loader, request.overrides), request.workers, []

@@ -1,13 +1,17 @@
 """What a command or an API call asks for. `--help` imports this, so it imports nothing slow."""
 
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pipeline.config.targets import CONF
 from pipeline.core.errors import InputError
 from pipeline.tracking.address import Address
+
+if TYPE_CHECKING:
+    from pipeline.tracking.executor import StoreExecutor
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,13 @@ class Request:
                 " or name the store with --uri."
             )
         return address
+
+    def open_store(self, executor: Executor) -> StoreExecutor:
+        """Return the existing store of a command that takes no overrides."""
+        from pipeline.tracking.executor import StoreExecutor
+
+        self.reject_overrides()
+        return StoreExecutor(self.resolve_existing_address(), executor)
 
 
 def create_request(

@@ -1,6 +1,7 @@
 """Exports sweeps to an archive, and imports archives."""
 
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from pathlib import Path
 
 from pipeline.core.errors import InputError
@@ -12,7 +13,7 @@ from pipeline.tracking.executor import StoreExecutor
 
 
 def export_archive(
-    references: Sequence[str], out: str | Path, request: Request, store_executor: StoreExecutor
+    references: Sequence[str], out: str | Path, request: Request, executor: Executor
 ) -> Manifest:
     request.reject_overrides()
     path = Path(out).expanduser().resolve()
@@ -22,18 +23,17 @@ def export_archive(
         raise InputError(f"--out {out} already exists: delete it, or choose another name.")
     if not references:
         raise InputError("Give the id or name of a sweep to export.")
-    store_executor.address = request.resolve_existing_address()
-    return store_executor.execute_query(export_sweeps, references, path)
+    return request.open_store(executor).execute_query(export_sweeps, references, path)
 
 
 def import_archives(
-    paths: Sequence[str | Path], request: Request, store_executor: StoreExecutor
+    paths: Sequence[str | Path], request: Request, executor: Executor
 ) -> list[ImportedSweep]:
     """Validate all the archives before the store is opened, and then import each."""
     request.reject_overrides()
     files = [Path(path).expanduser().absolute() for path in paths]
     manifests = list(map(validate_archive, files))
-    store_executor.address = request.resolve_address()
+    store_executor = StoreExecutor(request.resolve_address(), executor)
     return [
         sweep
         for file, manifest in zip(files, manifests, strict=True)

@@ -1,5 +1,6 @@
 """Executes store operations in the background, in submission order, while the caller simulates."""
 
+import contextlib
 import gc
 import io
 import multiprocessing
@@ -7,9 +8,9 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import IO, Any, Concatenate
 
 from pipeline.tracking.address import Address
@@ -24,29 +25,37 @@ _MAX_TRANSFER_BYTES = 32 * 2**20
 _local = threading.local()
 
 
+@contextlib.contextmanager
+def start_worker(uses_process: bool = False) -> Iterator[Executor]:
+    """Yield an executor with one worker. On exit, cancel the tasks that nobody has waited for.
+
+    Args:
+        uses_process: MLflow's import and ORM hold the GIL. Set it only before any thread exists.
+    """
+    processes = []
+    if uses_process:
+        context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        executor: Executor = ProcessPoolExecutor(1, context, _initialize_process)
+        executor.submit(gc.freeze)  # the first task starts the process
+        processes = multiprocessing.active_children()
+    else:
+        # MLflow's pooled connections would outlive a deleted or moved database.
+        os.environ.setdefault("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
+        executor = ThreadPoolExecutor(1)
+    try:
+        yield executor
+    finally:
+        for process in processes:
+            process.kill()
+        executor.shutdown(wait=uses_process, cancel_futures=True)
+
+
+@dataclass(frozen=True)
 class StoreExecutor:
-    """Calls functions with the open Store as their first argument. Set `address` first."""
+    """Calls functions in the one worker of `executor`, with the open Store as first argument."""
 
     address: Address
-
-    def __init__(self, executor: Executor | None = None) -> None:
-        self.executor = executor or ThreadPoolExecutor(1)
-        self._processes: list[Any] = []
-
-    @classmethod
-    def start_process(cls) -> StoreExecutor:
-        """MLflow's import and ORM hold the GIL. Call this before any thread exists."""
-        context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-        store_executor = cls(ProcessPoolExecutor(1, context, _initialize_process))
-        store_executor.executor.submit(gc.freeze)  # the first task starts the process
-        store_executor._processes = multiprocessing.active_children()
-        return store_executor
-
-    def close(self) -> None:
-        """Cancel the operations that no caller has waited for."""
-        for process in self._processes:
-            process.kill()
-        self.executor.shutdown(wait=bool(self._processes), cancel_futures=True)
+    executor: Executor
 
     def submit_operation[**P, T](
         self, operation: Callable[Concatenate[Store, P], T], *args: P.args, **kwargs: P.kwargs
@@ -58,14 +67,19 @@ class StoreExecutor:
     ) -> T:
         return self.submit_operation(operation, *args, **kwargs).result()
 
-    def submit_record(self, record: Record) -> Future[UndeliveredRecord | None]:
-        """Submit `Store.deliver_record` for a record that has ended."""
-        if not self._processes or count_array_bytes(record.files) < _MAX_TRANSFER_BYTES:
-            return self.submit_operation(Store.deliver_record, record)
+    def submit_record(
+        self,
+        record: Record,
+        deliver: Callable[[Store, Record], UndeliveredRecord | None] = Store.deliver_record,
+    ) -> Future[UndeliveredRecord | None]:
+        """Submit `deliver` for a record that has ended."""
+        is_process = isinstance(self.executor, ProcessPoolExecutor)
+        if not is_process or count_array_bytes(record.files) < _MAX_TRANSFER_BYTES:
+            return self.submit_operation(deliver, record)
         # Sending it to the store's process would hold four copies of its arrays in memory.
         run_id = self.execute_query(Store.get_open_run_id, record.key)
         delivery = Future[UndeliveredRecord | None]()
-        delivery.set_result(Store(self.address).deliver_record(replace(record, run_id=run_id)))
+        delivery.set_result(deliver(Store(self.address), replace(record, run_id=run_id)))
         self.submit_operation(Store.release_run, record.key)
         return delivery
 

@@ -199,21 +199,20 @@ import numpy as np
 from dataclasses import replace
 from importlib.util import find_spec
 from pipeline.tracking.address import Address
-from pipeline.tracking.executor import StoreExecutor
+from pipeline.tracking.executor import StoreExecutor, start_worker
 from pipeline.tracking.record import Record
 from pipeline.tracking.store import Store
 
 class Unpicklable(dict):
     __reduce_ex__ = None
 
-executor = StoreExecutor.start_process()
-executor.address = Address.from_uri(None)
-record = Record("a", "large", {"format_version": "2"})
-executor.submit_operation(Store.begin_run, record)
-files = {"curves.parquet": Unpicklable(step=np.arange(5_000_000))}
-assert executor.submit_record(replace(record, status="FINISHED", files=files)).result() is None
-executor.execute_query(Store.terminate_own_runs, "KILLED")
-executor.close()
+with start_worker(uses_process=True) as worker:
+    executor = StoreExecutor(Address.from_uri(None), worker)
+    record = Record("a", "large", {"format_version": "2"})
+    executor.submit_operation(Store.begin_run, record)
+    files = {"curves.parquet": Unpicklable(step=np.arange(5_000_000))}
+    assert executor.submit_record(replace(record, status="FINISHED", files=files)).result() is None
+    executor.execute_query(Store.terminate_own_runs, "KILLED")
 """
     subprocess.run([sys.executable, "-c", script], check=True)
     store = open_store(tmp_path)

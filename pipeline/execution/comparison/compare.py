@@ -1,6 +1,7 @@
 """A new comparison of stored runs."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from concurrent.futures import Executor
 from pathlib import Path
 
 from pipeline.analysis.results import ComparisonOptions
@@ -11,37 +12,31 @@ from pipeline.execution.comparison.step_rule import reject_old_rule
 from pipeline.execution.context import open_existing_store
 from pipeline.execution.monitor import ProgressMonitor
 from pipeline.execution.request import Request
-from pipeline.execution.sweep.steps import SweepOutcome, conclude_sweep, create_recorder
+from pipeline.execution.sweep.steps import SweepOutcome, conclude_sweep
 from pipeline.execution.sweep.stored_configs import prepare_stored_configs
 from pipeline.execution.tuning.trial_selection import exclude_trials
 from pipeline.tracking import lookup
-from pipeline.tracking.executor import StoreExecutor
-
-
-@dataclass(frozen=True)
-class RunSelection:
-    """Runs or sweeps by id, narrowed by an MLflow filter. With neither, the latest sweep."""
-
-    ids: tuple[str, ...] = ()
-    filter: str | None = None
 
 
 def compare_stored_runs(
-    selection: RunSelection,
+    ids: Sequence[str],
+    condition: str | None,
     options: ComparisonOptions,
     out: str | Path | None,
     request: Request,
-    store_executor: StoreExecutor,
+    executor: Executor,
     monitor: ProgressMonitor,
 ) -> SweepOutcome:
-    """Compare the selected runs under a new summary run, and write the report to `out`."""
+    """Compare runs under a new summary run, and write the report to `out`.
+
+    The MLflow filter `condition` narrows the runs or sweeps `ids`. The default is the latest sweep.
+    """
     output_directory = Path(out).expanduser().resolve() if out else None
     if output_directory and any(map(Path.is_file, (output_directory, *output_directory.parents))):
         raise InputError(f"--out {out} must name a directory.")
-    context = open_existing_store(request, store_executor, monitor, allows_report=True)
-    query = store_executor.submit_operation(lookup.select_runs, selection.ids, selection.filter)
-
-    runs, summaries = query.result()
+    context = open_existing_store(request, executor, monitor, allows_report=True)
+    store_executor = context.store_executor
+    runs, summaries = store_executor.execute_query(lookup.select_runs, ids, condition)
     if not runs:
         raise InputError("That sweep has no runs yet: see `testbed resume`.")
     runs, trial_notes = store_executor.execute_query(exclude_trials, runs)
@@ -60,7 +55,7 @@ def compare_stored_runs(
     sweep = Sweep(
         "comparison", request.command, config_dirs, report, request.confirm, tuning=stored.tuning
     )
-    with create_recorder(sweep, context) as recorder:
+    with context.create_recorder(sweep) as recorder:
         recorder.register_jobs([], runs[0].experiment)
         recorder.notes += trial_notes
         return conclude_sweep(recorder, context, options, runs, output_directory)

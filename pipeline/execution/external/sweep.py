@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
+from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from pipeline.execution.context import create_context
 from pipeline.execution.external.settings import ImportedSetting, read_settings
 from pipeline.execution.monitor import ProgressMonitor
 from pipeline.execution.request import Request
-from pipeline.execution.sweep.steps import SweepOutcome, conclude_sweep, create_recorder
+from pipeline.execution.sweep.steps import SweepOutcome, conclude_sweep
 from pipeline.figures.charts.run.curves import create_curve_charts
 from pipeline.figures.run_figure import RunFigure
 from pipeline.inputs.secrets.redaction import redact_command
@@ -30,7 +31,7 @@ from pipeline.tracking.store import Store
 
 
 def import_results(
-    files: Mapping[str, Path], request: Request, store_executor: StoreExecutor
+    files: Mapping[str, Path], request: Request, executor: Executor
 ) -> tuple[str, SweepOutcome | None]:
     """Import CSV `files`, given by their names in messages.
 
@@ -41,7 +42,8 @@ def import_results(
         planner = Planner(loader, request.overrides)
         settings = read_settings(files, planner)
         options = settings[0].options
-        store_executor.address = Address.from_uri(request.uri or options.tracking["uri"])
+        address = Address.from_uri(request.uri or options.tracking["uri"])
+        store_executor = StoreExecutor(address, executor)
         context = create_context(planner, store_executor, ProgressMonitor())
     tracking = options.tracking
     experiment = tracking["experiment"] or os.environ.get("MLFLOW_EXPERIMENT_NAME")
@@ -57,7 +59,7 @@ def import_results(
 
     annotations = {key: tracking[key] for key in ("name", "note", "tags")}
     sweep = Sweep("import", redact_command(request.command), report=options.report, **annotations)
-    with create_recorder(sweep, context) as recorder:
+    with context.create_recorder(sweep) as recorder:
         recorder.job_count = len(settings)
         recorder.register_jobs([], experiment)
         recorder.wait_for_writes()

@@ -35,9 +35,9 @@ class _StoreUnavailable(BaseException):
 
 class JobLauncher:
     def __init__(
-        self, master_config: Any, store_executor: StoreExecutor, monitor: ProgressMonitor
+        self, hydra: HydraLauncher, store_executor: StoreExecutor, monitor: ProgressMonitor
     ) -> None:
-        self.hydra = HydraLauncher(master_config)
+        self.hydra = hydra
         self._store_executor, self._monitor = store_executor, monitor
         address = store_executor.address
         if self.hydra.is_remote and not address.is_server:

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
@@ -45,8 +46,7 @@ class WorkerTask:
     may_repeat: bool
 
     def __call__(self, job: Job) -> WorkerReply:
-        store_executor = _get_store_executor()
-        store_executor.address = self.address
+        store_executor = StoreExecutor(self.address, _get_executor())
         _select_plugins(self.sweep.id, tuple(self.plugin_directories), self.plugin_files)
         restore_input_files(
             job.config,
@@ -75,13 +75,17 @@ class WorkerTask:
         """The key covers this machine's processor and packages, so the driver cannot look it up."""
         if self.sweep.cache:
             with contextlib.suppress(StoreError):
-                return _get_store_executor().execute_query(find_cached_runs, [key]).get(key)
+                return (
+                    StoreExecutor(self.address, _get_executor())
+                    .execute_query(find_cached_runs, [key])
+                    .get(key)
+                )
         return None
 
 
 @cache
-def _get_store_executor() -> StoreExecutor:
-    return StoreExecutor()
+def _get_executor() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(1)
 
 
 @lru_cache(maxsize=1)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from concurrent.futures import Executor
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,10 +36,11 @@ class RepeatCheck:
 
 
 def rerun_sweep(
-    prefix: str, request: Request, store_executor: StoreExecutor, monitor: ProgressMonitor
+    prefix: str, request: Request, executor: Executor, monitor: ProgressMonitor
 ) -> tuple[SweepOutcome, list[RepeatCheck]]:
     """Repeat the run or sweep that `prefix` names, with one check for each original run."""
-    context = open_existing_store(request, store_executor, monitor)
+    context = open_existing_store(request, executor, monitor)
+    store_executor = context.store_executor
     named = store_executor.execute_query(lookup.find_run, prefix)
     runs = store_executor.execute_query(lookup.list_members, named)
     if imported := [run for run in runs if "imported" in run.tags]:

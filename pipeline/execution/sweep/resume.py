@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
 
 from pipeline.config.schema.jobs import Job
@@ -15,12 +16,7 @@ from pipeline.execution.request import Request
 from pipeline.execution.sweep.pending import PendingSweep, delete_pending_file, list_pending_sweeps
 from pipeline.execution.sweep.resume_checks import reject_changed_sweep
 from pipeline.execution.sweep.start import start_sweep
-from pipeline.execution.sweep.steps import (
-    SweepOutcome,
-    conclude_sweep,
-    create_recorder,
-    is_complete,
-)
+from pipeline.execution.sweep.steps import SweepOutcome, conclude_sweep, is_complete
 from pipeline.execution.sweep.stored_configs import prepare_stored_configs
 from pipeline.tracking import lookup
 from pipeline.tracking.backends.artifacts import MissingArtifactError
@@ -31,22 +27,23 @@ from pipeline.tracking.store import Store, StoredRun
 
 
 def resume_sweep(
-    prefix: str | None, request: Request, store_executor: StoreExecutor, monitor: ProgressMonitor
+    prefix: str | None, request: Request, executor: Executor, monitor: ProgressMonitor
 ) -> tuple[SweepOutcome, int]:
     """Run the unfinished jobs of a sweep, by default the latest, and compare all its runs.
 
     Also returns the number of runs that were delivered from the outbox.
     """
-    if pending := _find_pending_sweep(prefix, request, store_executor, monitor):
-        return _start_pending_sweep(pending, request, store_executor, monitor), 0
-    context = open_existing_store(request, store_executor, monitor)
+    if pending := _find_pending_sweep(prefix, request, executor, monitor):
+        return _start_pending_sweep(pending, request, executor, monitor), 0
+    context = open_existing_store(request, executor, monitor)
+    store_executor = context.store_executor
     summary = store_executor.execute_query(_find_resumable_sweep, prefix)
     outbox = Outbox(context.working_directory, summary.tags["sweep"])
     delivered_count = store_executor.execute_query(Store.flush_outbox, outbox)
     sweep, jobs = store_executor.execute_query(lookup.load_plan, summary)
     final_id = sweep.search and sweep.search.final_id
     if final_id and store_executor.execute_query(_has_plan, final_id):
-        return resume_sweep(final_id, request, store_executor, monitor)
+        return resume_sweep(final_id, request, executor, monitor)
 
     runs = store_executor.execute_query(lookup.list_sweep_runs, sweep.id)
     jobs = [replace(job, config=context.apply_workers(job.config)) for job in jobs]
@@ -62,7 +59,7 @@ def resume_sweep(
     elif sweep.confirm:
         reject_old_rule(runs, "Confirming")
     if QUEUE_TAG in summary.tags and (remaining or sweep.search):
-        with create_recorder(sweep, context) as recorder:
+        with context.create_recorder(sweep) as recorder:
             recorder.claim_sweep(jobs, summary)  # so that a second `resume` is refused meanwhile
             slurm_jobs = SlurmJobs(summary.tags[QUEUE_TAG], recorder, store_executor, monitor)
             slurm_jobs.wait_for_earlier_jobs()
@@ -70,13 +67,13 @@ def resume_sweep(
         remaining = _list_remaining_jobs(jobs, runs)
 
     if sweep.search:
-        from pipeline.execution.tuning.search_sweep import execute_search  # imports Optuna
+        from pipeline.execution.tuning.search import execute_search  # imports Optuna
         from pipeline.execution.tuning.studies import check_stored_sampler
 
         if not request.trust:
             check_stored_sampler(sweep.search.sampler)
         return execute_search(sweep, sweep.search, context, summary, runs), delivered_count
-    with create_recorder(sweep, context) as recorder:
+    with context.create_recorder(sweep) as recorder:
         recorder.claim_sweep(jobs, summary)
         context.launcher.launch_jobs(remaining, recorder)
         return conclude_sweep(recorder, context), delivered_count
@@ -88,7 +85,7 @@ def _list_remaining_jobs(jobs: Sequence[Job], runs: Sequence[StoredRun]) -> list
 
 
 def _find_pending_sweep(
-    prefix: str | None, request: Request, store_executor: StoreExecutor, monitor: ProgressMonitor
+    prefix: str | None, request: Request, executor: Executor, monitor: ProgressMonitor
 ) -> PendingSweep | None:
     """Return the sweep to resume if its command ended before its plan reached the store."""
     for pending in list_pending_sweeps():
@@ -100,7 +97,9 @@ def _find_pending_sweep(
         if liveness.is_alive(pending.process_tags):
             process = liveness.describe_process(pending.process_tags)
             raise InputError(f"Sweep {pending.id} is still running, in {process}.")
-        store_executor.address = request.resolve_address() if request.uri else address
+        store_executor = StoreExecutor(
+            request.resolve_address() if request.uri else address, executor
+        )
         if address.database_path and not address.database_path.exists():
             return pending
         if store_executor.execute_query(_has_plan, pending.id):
@@ -118,13 +117,13 @@ def _find_pending_sweep(
 
 
 def _start_pending_sweep(
-    pending: PendingSweep, request: Request, store_executor: StoreExecutor, monitor: ProgressMonitor
+    pending: PendingSweep, request: Request, executor: Executor, monitor: ProgressMonitor
 ) -> SweepOutcome:
     monitor.report_message(f"Starting the stopped command: {pending.request.command}")
     original = pending.merge_request(request)
     # The new start has its own record and id, as the store may hold half a summary under the old.
     delete_pending_file(pending.path)
-    return start_sweep(original, store_executor, monitor)
+    return start_sweep(original, executor, monitor)
 
 
 def _has_plan(store: Store, sweep_id: str) -> bool:

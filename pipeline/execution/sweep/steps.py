@@ -1,21 +1,35 @@
-"""The steps of a planned sweep in order: execute, analyse, confirm, report."""
+"""The steps of a sweep in order: plan, execute, analyse, confirm, report."""
 
+import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pipeline.analysis.confirmation import add_confirmation
+from pipeline.analysis.confirmation import (
+    add_confirmation,
+    select_confirmable_panels,
+    select_finalists,
+)
 from pipeline.analysis.notes import ExcludedRun, ExecutionNote, Note, NothingToConfirm
 from pipeline.analysis.results import Comparison, ComparisonOptions
+from pipeline.config.hydra.planning import Planner
+from pipeline.config.hydra.search import plan_search, read_search_settings
+from pipeline.config.hydra.sources import initialize_hydra
 from pipeline.config.schema.jobs import Job, Sweep
 from pipeline.config.schema.search_data import TuningResult
+from pipeline.config.validation.jobs import create_jobs
 from pipeline.execution.background import render_comparison
-from pipeline.execution.context import ExecutionContext
-from pipeline.execution.sweep.fresh_seeds import create_confirmation_jobs
+from pipeline.execution.context import ExecutionContext, create_context
+from pipeline.execution.monitor import ProgressMonitor
+from pipeline.execution.request import Request
 from pipeline.execution.sweep.recording import SweepRecorder
-from pipeline.execution.tuning.trial_selection import exclude_trials
+from pipeline.execution.tuning.trial_selection import exclude_trials, get_fresh_seed
+from pipeline.inputs.secrets.redaction import redact_command
+from pipeline.tracking.address import Address
+from pipeline.tracking.executor import StoreExecutor
 from pipeline.tracking.runs.encoding import write_files
-from pipeline.tracking.store import StoredRun
+from pipeline.tracking.store import Store, StoredRun
 
 
 @dataclass(frozen=True)
@@ -36,12 +50,50 @@ class SweepOutcome:
     reused_count: int
     unfinished_count: int
     resumable_count: int
+    address: Address
     output_directory: Path
     ui_links: list[str]  # empty unless the store is a server
 
 
-def create_recorder(sweep: Sweep, context: ExecutionContext) -> SweepRecorder:
-    return SweepRecorder(sweep, context.store_executor, context.working_directory)
+def plan_sweep(
+    sweep_id: str, request: Request, executor: Executor, monitor: ProgressMonitor
+) -> tuple[Sweep, list[Job], ExecutionContext]:
+    """Compose and validate `request`. A search has no jobs yet: it proposes them as it runs."""
+    with initialize_hydra(request.config_dirs) as loader:
+        planner = Planner(loader, request.overrides, request.config_name)
+        if settings := read_search_settings(planner):
+            search, candidates = plan_search(planner, settings)
+        else:
+            search, candidates = None, planner.plan_grid(request.multirun, monitor.report_planning)
+        first = candidates[0]
+        store_executor = StoreExecutor(Address.from_uri(request.uri or first.uri), executor)
+        context = create_context(planner, store_executor, monitor)
+    if first.is_default_experiment and (name := _get_environment_experiment(store_executor)):
+        candidates = [
+            replace(c, experiment=name) if c.is_default_experiment else c for c in candidates
+        ]
+        if search:
+            search = replace(search, studies=[replace(s, experiment=name) for s in search.studies])
+    sweep = Sweep(
+        purpose="search" if search else "sweep",
+        command=redact_command(request.command),
+        config_dirs=list(request.config_dirs),
+        report=first.report,
+        confirm=first.confirm or request.confirm,
+        id=sweep_id,
+        name=first.sweep_name,
+        note=first.note,
+        tags=first.tags,
+        cache=first.cache,
+        search=search,
+    )
+    return sweep, [] if search else create_jobs(candidates), context
+
+
+def _get_environment_experiment(store_executor: StoreExecutor) -> str | None:
+    # The query would wait for a connection, which otherwise overlaps the first job.
+    is_set = os.environ.keys() & {"MLFLOW_EXPERIMENT_NAME", "MLFLOW_EXPERIMENT_ID"}
+    return store_executor.execute_query(Store.get_environment_experiment) if is_set else None
 
 
 def execute_sweep(
@@ -51,7 +103,7 @@ def execute_sweep(
     options: ComparisonOptions | None = None,
 ) -> SweepOutcome:
     """Store the plan, run its jobs, and compare them."""
-    with create_recorder(sweep, context) as recorder:
+    with context.create_recorder(sweep) as recorder:
         recorder.register_jobs(jobs)
         context.launcher.launch_jobs(jobs, recorder)
         return conclude_sweep(recorder, context, options)
@@ -71,9 +123,9 @@ def conclude_sweep(
     from pipeline.execution.tuning.tuning_history import add_tuning, load_tuning_statuses
 
     sweep, options = recorder.sweep, options or ComparisonOptions()
-    own_runs = recorder.collect_runs() if runs is None else []
-    runs = own_runs if runs is None else list(runs)
-    started = {int(run.tags["job"]) for run in own_runs}
+    sweep_runs = recorder.collect_runs() if runs is None else []
+    runs = sweep_runs if runs is None else list(runs)
+    started = {int(run.tags["job"]) for run in sweep_runs}
     unstarted = [job for job in recorder.jobs if job.index not in started]
 
     compared = runs
@@ -89,28 +141,29 @@ def conclude_sweep(
     if sweep.confirm:
         comparison = _confirm_winners(comparison, sweep, context, options)
 
-    typed_keys = [override.key_or_group for override in context.report_overrides]
+    explicit_keys = [override.key_or_group for override in context.report_overrides]
     comparison, files = context.store_executor.executor.submit(
-        render_comparison, comparison, typed_keys, f"testbed rerun {sweep.id}"
+        render_comparison, comparison, explicit_keys, f"testbed rerun {sweep.id}"
     ).result()
     summary_write = recorder.finish_sweep(files)
     output_directory = output_directory or context.output_directory / sweep.id
     write_files({k: file for k, file in files.items() if k != "runs.json"}, output_directory)
     ui_links = present_sweep(context.store_executor, summary_write.result(), comparison, runs)
 
-    unfinished_count = len(unstarted) + sum(not is_complete(run) for run in own_runs)
-    failed_count = sum(run.status == "FAILED" and not is_complete(run) for run in own_runs)
-    diverged_count = sum("diverged" in run.tags and not is_complete(run) for run in own_runs)
+    unfinished_count = len(unstarted) + sum(not is_complete(run) for run in sweep_runs)
+    failed_count = sum(run.status == "FAILED" and not is_complete(run) for run in sweep_runs)
+    diverged_count = sum("diverged" in run.tags and not is_complete(run) for run in sweep_runs)
     untuned = [s for s in sweep.tuning.studies if s.best_params is None] if sweep.tuning else []
     return SweepOutcome(
         sweep=sweep,
         comparison=comparison,
         runs=runs,
         launched_count=recorder.launched_count,
-        reused_count=sum("cached_from" in run.tags for run in own_runs),
+        reused_count=sum("cached_from" in run.tags for run in sweep_runs),
         unfinished_count=unfinished_count + len(untuned) * (sweep.purpose == "sweep"),
         # Later trials depend on a failure, so `resume` does not repeat it. A divergence recurs.
         resumable_count=unfinished_count - (failed_count if sweep.search else diverged_count),
+        address=context.store_executor.address,
         output_directory=output_directory,
         ui_links=ui_links,
     )
@@ -137,7 +190,7 @@ def _confirm_winners(
 ) -> Comparison:
     jobs = [
         replace(job, config=context.apply_workers(job.config))
-        for job in create_confirmation_jobs(comparison)
+        for job in _create_confirmation_jobs(comparison)
     ]
     if not jobs:
         return replace(comparison, notes=[*comparison.notes, NothingToConfirm()])
@@ -147,3 +200,20 @@ def _confirm_winners(
     )
     fresh = execute_sweep(fresh_sweep, jobs, context, options)
     return add_confirmation(comparison, fresh.comparison, fresh_sweep.id)
+
+
+def _create_confirmation_jobs(comparison: Comparison) -> list[Job]:
+    """Return a job for the winner and one for the runner-up of each panel that has both."""
+    jobs: list[Job] = []
+    for panel in select_confirmable_panels(comparison):
+        finalists = select_finalists(panel)
+        changes = {
+            "seed": get_fresh_seed(max(seed for s in panel.settings for seed in s.seeds)),
+            "replicates": max(setting.replicates for setting in finalists),
+            "objective": panel.ranked_by,
+        }
+        for setting in finalists:
+            jobs.append(
+                Job(len(jobs), setting.name, comparison.experiment, setting.config | changes)
+            )
+    return jobs

@@ -1,35 +1,64 @@
-"""Runs the trials of a search. Resuming replays the studies over the stored objectives."""
+"""A search from its plan to its report. Resuming replays the studies over stored objectives."""
 
 import contextlib
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
 
 from pipeline.config.naming import names
-from pipeline.config.schema.jobs import Job
+from pipeline.config.schema.jobs import Job, Sweep
+from pipeline.config.schema.search_data import SearchPlan
 from pipeline.config.validation.checks import ConfigValidator, create_trial_config
 from pipeline.core.errors import InputError, RunError
 from pipeline.execution.context import ExecutionContext
 from pipeline.execution.sweep.recording import SweepRecorder
-from pipeline.execution.tuning.studies import Study
+from pipeline.execution.sweep.steps import SweepOutcome, conclude_sweep, execute_sweep
+from pipeline.execution.tuning.studies import Study, Trial
+from pipeline.execution.tuning.winner_selection import select_winners
 from pipeline.tracking import lookup
 from pipeline.tracking.runs import contents
 from pipeline.tracking.store import Store, StoredRun
 
 
-@dataclass(frozen=True)
-class Trial:
-    """`job` is None if validation refused `params`, for the reason `error`."""
+def execute_search(
+    sweep: Sweep,
+    search: SearchPlan,
+    context: ExecutionContext,
+    summary: StoredRun | None = None,
+    stored_runs: Sequence[StoredRun] = (),
+) -> SweepOutcome:
+    """Run the trials and compare them. With `tuning.trials`, run and compare the winners instead.
 
-    study: Study
-    number: int
-    params: dict[str, Any]
-    job: Job | None
-    error: str | None = None
+    `summary` and `stored_runs` are those of the interrupted search that this continues.
+    """
+    is_tuning = search.final_id is not None
+    studies = [Study(search, plan) for plan in search.studies if plan.ranges or not is_tuning]
+    with context.create_recorder(sweep) as recorder:
+        recorder.job_count = sum(study.trial_count for study in studies)
+        if summary:
+            recorder.claim_sweep([], summary)
+        else:
+            recorder.register_jobs([], search.studies[0].experiment)
+        trials = _execute_trials(studies, recorder, context, stored_runs)
+        if search.final_id is None:
+            return conclude_sweep(recorder, context)
+        runs = recorder.collect_runs()
+        recorder.finish_sweep({}).result()
+    tuning, jobs = select_winners(sweep.id, search, studies, trials, runs)
+    if not jobs:
+        errors = [trial.error for study in tuning.studies for trial in study.trials if trial.error]
+        raise RunError("\n".join([f"Every trial of search {sweep.id} failed.", *errors[:3]]))
+    jobs = [replace(job, config=context.apply_workers(job.config)) for job in jobs]
+    final_sweep = replace(sweep, purpose="sweep", id=search.final_id, search=None, tuning=tuning)
+    outcome = execute_sweep(final_sweep, jobs, context)
+    return replace(
+        outcome,
+        launched_count=outcome.launched_count + recorder.launched_count,
+        reused_count=outcome.reused_count + sum("cached_from" in run.tags for run in runs),
+    )
 
 
-def execute_trials(
+def _execute_trials(
     studies: Sequence[Study],
     recorder: SweepRecorder,
     context: ExecutionContext,

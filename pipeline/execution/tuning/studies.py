@@ -7,6 +7,7 @@ import pkgutil
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import optuna
@@ -14,6 +15,7 @@ from optuna import distributions
 from optuna.samplers import CmaEsSampler, GPSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState
 
+from pipeline.config.schema.jobs import Job
 from pipeline.config.schema.search_data import SearchPlan, SearchRange, StudyPlan
 from pipeline.core.errors import InputError
 
@@ -146,6 +148,17 @@ class Study:
                 self._study.tell(trial_number, state=TrialState.FAIL)
             else:
                 self._study.tell(trial_number, objective)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`job` is None if validation refused `params`, for the reason `error`."""
+
+    study: Study
+    number: int
+    params: dict[str, Any]
+    job: Job | None
+    error: str | None = None
 
 
 def check_stored_sampler(value: Any) -> None:

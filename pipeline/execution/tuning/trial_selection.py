@@ -4,11 +4,15 @@ from collections.abc import Sequence
 
 from pipeline.analysis.inputs import AGENT_KEYS, TASK_KEYS
 from pipeline.config.naming.names import compute_identity
-from pipeline.execution.sweep.fresh_seeds import get_fresh_seed
 from pipeline.tracking.backends.backend import RunQuery
 from pipeline.tracking.store import Store, StoredRun
 
 _MAX_LISTED = 3
+_SEED_OFFSET = 1_000_000  # far from the seeds that users try next
+
+
+def get_fresh_seed(seed: int) -> int:
+    return (seed + _SEED_OFFSET) % 2**63
 
 
 def find_trials(store: Store, runs: Sequence[StoredRun]) -> dict[str, str]:

@@ -18,9 +18,8 @@ from pipeline.config.schema.search_data import (
 )
 from pipeline.config.validation.components import parse_component
 from pipeline.core.errors import InputError
-from pipeline.execution.sweep.fresh_seeds import get_fresh_seed
-from pipeline.execution.tuning.search import Trial
-from pipeline.execution.tuning.studies import Study
+from pipeline.execution.tuning.studies import Study, Trial
+from pipeline.execution.tuning.trial_selection import get_fresh_seed
 from pipeline.tracking.store import StoredRun
 
 # Fractions of a continuous range. The wider one applies if no trial lies beyond the winner.
