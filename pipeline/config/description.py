@@ -3,7 +3,6 @@
 import re
 import textwrap
 from dataclasses import dataclass, field
-from typing import Any
 
 from pipeline.config.naming.names import format_value
 
@@ -13,7 +12,7 @@ class OptionDescription:
     """`allowed` is the option's schema in words, and `meaning` its comment in the YAML file."""
 
     key: str
-    default: Any
+    default: object
     allowed: str
     meaning: str
 
@@ -54,9 +53,8 @@ class Description:
 
 def _format_section_text(section: Section, width: int) -> str:
     def wrap_text(text: str, prefix: str, indent: int) -> str:
-        indents = {"initial_indent": prefix, "subsequent_indent": " " * indent}
-        wrapped = textwrap.TextWrapper(width, **indents, break_on_hyphens=False).fill(text)  # type: ignore[arg-type]
-        return wrapped or prefix.rstrip()
+        wrapper = textwrap.TextWrapper(width, prefix, " " * indent, break_on_hyphens=False)
+        return wrapper.fill(text) or prefix.rstrip()
 
     lines = [
         wrap_text(section.summary, f"{section.title}: " if section.summary else section.title, 2)

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,28 +13,21 @@ from pipeline.inputs.input_files import (
     is_file_reference,
     require_snapshot,
 )
+from pipeline.inputs.plain_data import find_values, replace_values
 from pipeline.inputs.secrets.references import is_reference, reveal_values
 
 
-def list_file_references(configs: Any) -> dict[str, list[dict[str, str]]]:
+def list_file_references(configs: object) -> dict[str, list[dict[str, str]]]:
     """The `{path, sha256}` values in a config or a list of configs, by artifact name."""
     references: dict[str, list[dict[str, str]]] = {}
-    for reference in _iterate_references(configs):
+    for _, reference in find_values(configs, is_file_reference):
         aliases = references.setdefault(f"inputs/{reference['sha256']}", [])
         if reference not in aliases:
             aliases.append(reference)
     return references
 
 
-def _iterate_references(value: Any) -> Iterator[dict[str, str]]:
-    if is_file_reference(value):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _iterate_references(item)
-
-
-def collect_input_files(configs: Any) -> dict[str, Path]:
+def collect_input_files(configs: object) -> dict[str, Path]:
     """The files to store with a sweep of these validated configs, by artifact name."""
     return {
         name: require_snapshot(references[0])
@@ -42,7 +35,7 @@ def collect_input_files(configs: Any) -> dict[str, Path]:
     }
 
 
-def restore_input_files(configs: Any, read_artifact: Callable[[str], bytes]) -> None:
+def restore_input_files(configs: object, read_artifact: Callable[[str], bytes]) -> None:
     """Load the files that these stored configs need and this process does not have.
 
     Call it before validating or building them. `read_artifact` takes an artifact name of
@@ -55,7 +48,7 @@ def restore_input_files(configs: Any, read_artifact: Callable[[str], bytes]) -> 
                 require_snapshot(reference)
 
 
-def hash_named_files(options: Any) -> dict[str, str]:
+def hash_named_files(options: object) -> dict[str, str]:
     """Hash the files that plain text options name, so that runs on other data are not pooled."""
     if is_reference(options):  # named by the reference, as the path is not stored
         digest = next(iter(hash_named_files(reveal_values(options)).values()), None)
@@ -70,10 +63,6 @@ def hash_named_files(options: Any) -> dict[str, str]:
     return {}
 
 
-def drop_file_hashes(value: Any) -> Any:
+def drop_file_hashes(value: object) -> Any:
     """Return a config with each `{path, sha256}` replaced by its path."""
-    if is_file_reference(value):
-        return value["path"]
-    if isinstance(value, dict):
-        return {key: drop_file_hashes(item) for key, item in value.items()}
-    return list(map(drop_file_hashes, value)) if isinstance(value, list) else value
+    return replace_values(value, is_file_reference, lambda reference: reference["path"])

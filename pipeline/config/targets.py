@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Mapping
 from itertools import starmap
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 from pipeline.core.components import PACKAGE
 from pipeline.core.errors import InputError
@@ -98,11 +97,11 @@ def get_plugin_sources(
     return user_modules.collect_sources(names, includes_unloaded)
 
 
-def load_target(key: str, target: str) -> Callable[..., Any]:
+def load_target(key: str, target: str) -> Callable[..., object]:
     name, _, attribute = target.rpartition(".")
     try:
         module = importlib.import_module(name) if is_builtin(target) else import_plugin(name)
-        constructor: Callable[..., Any] = getattr(module, attribute)
+        constructor: Callable[..., object] = getattr(module, attribute)
     except Exception as error:
         raise InputError(
             f"{key}._target_={target} cannot be loaded: {describe_exception(error)}"

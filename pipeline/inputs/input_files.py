@@ -9,7 +9,7 @@ import re
 import tempfile
 from functools import cache
 from pathlib import Path, PureWindowsPath
-from typing import Annotated, Any
+from typing import Annotated, TypeGuard
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
@@ -22,7 +22,7 @@ _snapshots: dict[tuple[str, str], Path] = {}
 _references: dict[Path, dict[str, str]] = {}
 
 
-def is_file_reference(value: Any) -> bool:
+def is_file_reference(value: object) -> TypeGuard[dict[str, str]]:
     """Whether a config value is the stored form of an InputFile."""
     return (
         isinstance(value, dict)
@@ -102,7 +102,7 @@ def _read_version(path: str, file: Path, size: int, change_time: int) -> Path:
     return create_snapshot(path, file.read_bytes())
 
 
-def _validate_input_file(value: Any) -> Path:
+def _validate_input_file(value: object) -> Path:
     if isinstance(value, Path) and value in _references:
         return value
     if isinstance(value, str | Path):

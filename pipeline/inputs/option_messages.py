@@ -50,7 +50,7 @@ def format_unknown_key(prefix: str, key: object, known: Iterable[str]) -> str:
     return f"{prefix}{key}: there is no such key. {format_suggestion(synonym, names)}"
 
 
-def get_schema(adapter: TypeAdapter[Any]) -> Schema:
+def get_schema(adapter: TypeAdapter[object]) -> Schema:
     """The JSON schema of the accepted input; empty if there is none."""
     try:
         return adapter.json_schema()
@@ -122,16 +122,12 @@ def _describe_number(schema: Schema) -> str:
 
 
 def format_validation_error(
-    key: str, value: Any, adapter: TypeAdapter[Any], error: ValidationError
+    key: str, value: Any, adapter: TypeAdapter[object], error: ValidationError
 ) -> str:
     """One line about the most deeply nested error, which in a union is the intended member's."""
     paths = [(_find_path(value, detail["loc"]), detail) for detail in error.errors()]
     path, detail = max(
-        paths,
-        key=lambda pair: (
-            len(pair[0]),
-            pair[1]["type"] in ("missing", "value_error"),
-        ),
+        paths, key=lambda pair: (len(pair[0]), pair[1]["type"] in ("missing", "value_error"))
     )
     root = get_schema(adapter)
     is_unknown = detail["type"] in ("extra_forbidden", "unexpected_keyword_argument")
@@ -155,7 +151,7 @@ def format_validation_error(
     return format_refusal(key, value, describe_schema(schema, root))
 
 
-def _find_path(value: Any, location: tuple[int | str, ...]) -> list[Any]:
+def _find_path(value: Any, location: tuple[int | str, ...]) -> list[int | str]:
     """The parts of an error's location that index into `value`; the rest label union members."""
     path = []
     for part in location:

@@ -7,9 +7,9 @@ from annotationlib import Format, ForwardRef
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any, NoReturn, TypeGuard
 
-from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError
 
 from pipeline.core.errors import InputError
 from pipeline.inputs.input_files import InputFile as InputFile
@@ -18,9 +18,16 @@ from pipeline.inputs.option_messages import (
     format_unknown_key,
     format_validation_error,
 )
+from pipeline.inputs.plain_data import replace_values
 from pipeline.inputs.secrets.redaction import redact_secrets
-from pipeline.inputs.secrets.references import format_references, record_values, reveal_values
-from pipeline.inputs.secrets.validation import conceal_values, has_secret_type, mask_values
+from pipeline.inputs.secrets.references import (
+    conceal_values,
+    format_references,
+    has_secret_type,
+    mask_values,
+    record_values,
+    reveal_values,
+)
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -37,21 +44,21 @@ def refuse_option(key: str, value: object, allowed: str) -> NoReturn:
     raise InputError(format_refusal(key, value, allowed))
 
 
-def create_adapter(annotation: Any) -> TypeAdapter[Any]:
+def create_adapter(annotation: Any) -> TypeAdapter[object]:
     """The validator of an annotation. One that Pydantic cannot check accepts any value."""
     # A model, dataclass or TypedDict has its own config, and rejects another.
     for config in _CONFIG, None:
         with suppress(PydanticUserError):
-            adapter = TypeAdapter(annotation, config=config)
+            adapter = TypeAdapter[object](annotation, config=config)
             if adapter.rebuild(raise_errors=False) is not False:  # False: an undefined name
                 return adapter
-    return TypeAdapter(Any)
+    return TypeAdapter(object)
 
 
 get_adapter = cache(create_adapter)
 
 
-def parse_value(key: str, annotation: Any, value: Any) -> Any:
+def parse_value(key: str, annotation: object, value: object) -> Any:
     """Return `value` as plain data in canonical form, or raise an InputError that names `key`.
 
     A dict of annotations stands for a section with exactly those keys.
@@ -80,7 +87,7 @@ def parse_value(key: str, annotation: Any, value: Any) -> Any:
         dumped = adapter.dump_python(validated, mode="json", warnings=False)
         _refuse_lossy_conversion(key, value, dumped)
     # 1e4, 10000.0 and 10000 are one setting, unless the constructor could tell them apart.
-    canonical = _convert_integral_floats(dumped)
+    canonical = replace_values(dumped, _is_integral_float, int)
     if repr(canonical) == repr(dumped):
         return dumped
     with suppress(ValidationError):
@@ -89,16 +96,15 @@ def parse_value(key: str, annotation: Any, value: Any) -> Any:
     return dumped
 
 
-def _convert_integral_floats(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _convert_integral_floats(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_convert_integral_floats(item) for item in value]
-    is_integral = isinstance(value, float) and value.is_integer() and abs(value) < 1e15
-    return int(value) if is_integral else value
+def parse_model[T: BaseModel](key: str, model: type[T], value: object) -> T:
+    return model.model_validate(parse_value(key, model, value))
 
 
-def _refuse_lossy_conversion(key: str, value: Any, converted: Any) -> None:
+def _is_integral_float(value: object) -> TypeGuard[float]:
+    return isinstance(value, float) and value.is_integer() and abs(value) < 1e15
+
+
+def _refuse_lossy_conversion(key: str, value: object, converted: object) -> None:
     """Pydantic's lax mode reads true as 1, and the number 3.10 as the text "3.1"."""
     if isinstance(value, dict) and isinstance(converted, dict):
         for name in value.keys() & converted.keys():
@@ -112,7 +118,9 @@ def _refuse_lossy_conversion(key: str, value: Any, converted: Any) -> None:
         refuse_option(key, value, "text: put it in quotes")
 
 
-def parse_mapping(prefix: str, values: Any, annotations: Mapping[str, Any]) -> dict[str, Any]:
+def parse_mapping(
+    prefix: str, values: object, annotations: Mapping[str, object]
+) -> dict[str, object]:
     """Check that `values` has exactly the keys of `annotations`, and parse each value."""
     if not isinstance(values, dict):
         refuse_option(prefix.rstrip("."), values, "a mapping, as in {name:value}")
@@ -126,7 +134,7 @@ def parse_mapping(prefix: str, values: Any, annotations: Mapping[str, Any]) -> d
 
 
 @cache
-def get_option_parameters(target: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+def get_option_parameters(target: Callable[..., object]) -> dict[str, inspect.Parameter]:
     """A constructor's options. A subclass that takes `**rest` also has its parent's."""
     options = {}
     signature = inspect.signature(target, annotation_format=Format.FORWARDREF)
@@ -139,7 +147,7 @@ def get_option_parameters(target: Callable[..., Any]) -> dict[str, inspect.Param
     return options
 
 
-def _resolve_annotation(target: Callable[..., Any], parameter: inspect.Parameter) -> Any:
+def _resolve_annotation(target: Callable[..., object], parameter: inspect.Parameter) -> object:
     annotation = parameter.annotation
     if isinstance(annotation, str):
         function = target.__init__ if isinstance(target, type) else target  # type: ignore[misc]
@@ -151,7 +159,7 @@ def _resolve_annotation(target: Callable[..., Any], parameter: inspect.Parameter
 
 
 @cache
-def get_option_adapters(target: Callable[..., Any]) -> dict[str, TypeAdapter[Any]]:
+def get_option_adapters(target: Callable[..., object]) -> dict[str, TypeAdapter[object]]:
     """The validator of each option. `features` is a component, which is validated by itself."""
     return {
         name: create_adapter(parameter.annotation)
@@ -168,8 +176,8 @@ def is_features_parameter(parameter: inspect.Parameter) -> bool:
 
 
 def parse_options(
-    prefix: str, target: Callable[..., Any], values: Mapping[str, Any]
-) -> dict[str, Any]:
+    prefix: str, target: Callable[..., object], values: Mapping[str, object]
+) -> dict[str, object]:
     """Validate config values against a constructor, and fill in its scalar defaults."""
     adapters, defaults = dict(get_option_adapters(target)), {}
     for name in list(adapters):
@@ -183,7 +191,7 @@ def parse_options(
     return parse_mapping(prefix, {**defaults, **values}, adapters)
 
 
-def call_constructor(target: Callable[..., Any], /, *args: Any, **values: Any) -> Any:
+def call_constructor(target: Callable[..., object], /, *args: object, **values: object) -> Any:
     """Call `target` with plain values converted to their annotated types.
 
     A float option is always a float, so that 1 and 1.5 share compiled code.

@@ -4,7 +4,6 @@ import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
 
 from pipeline.config import targets
 from pipeline.config.config_files import (
@@ -15,10 +14,10 @@ from pipeline.config.config_files import (
     read_summary,
 )
 from pipeline.config.description import Description, OptionDescription, Section
+from pipeline.config.hydra.composition import Composition
 from pipeline.config.hydra.overrides import is_group
-from pipeline.config.hydra.planning import Composition, Planner
-from pipeline.config.hydra.sources import initialize_hydra
-from pipeline.config.hydra.yaml_files import parse_yaml, read_text
+from pipeline.config.hydra.planning import Planner
+from pipeline.config.hydra.sources import initialize_hydra, load_yaml
 from pipeline.config.naming.names import flatten_options, format_value
 from pipeline.config.schema.run_config import UNITS
 from pipeline.config.schema.settings import JOB_SETTINGS, SWEEP_SETTINGS
@@ -45,9 +44,8 @@ def describe_config(choices: Sequence[str], directories: Sequence[str]) -> Descr
             if choice in GROUPS:
                 sections.append(describer.describe_group(choice))
                 continue
-            if "=" not in choice or not is_group(
-                override := planner.grammar.parse_override(choice)
-            ):
+            override = planner.grammar.parse_override(choice) if "=" in choice else None
+            if not (override and is_group(override)):
                 raise InputError(
                     f"{choice.partition('=')[0]} cannot be described: name a group"
                     f" ({', '.join(GROUPS)}), or one of its choices as in agent=ucb."
@@ -77,7 +75,7 @@ class Describer:
         data = self._planner.compose_groups([]).data
         path = targets.CONF / "config.yaml"
         # The default environment has replaced these.
-        data = data | {key: _load_file(path)[key] for key in (*UNITS, "replicates")}
+        data = data | {key: load_yaml(path)[key] for key in (*UNITS, "replicates")}
         return Section("General options", options=list(_describe_settings(data)))
 
     def describe_choice(self, group: str, name: str, include_facts: bool = False) -> Section:
@@ -106,7 +104,7 @@ class Describer:
 
     def _get_summary(self, group: str, name: str) -> str:
         path = self._files[group][name]
-        data = _load_file(path)
+        data = load_yaml(path)
         if summary := read_summary(path):
             return summary
         section = data.get("report" if group == "experiment" else group, data)
@@ -154,7 +152,7 @@ class Describer:
         for group in COMPONENT_GROUPS:
             if file := self._files[group].get(composition.choices.get(group, "")):
                 known += self._describe_component(group, file, composition)
-        keys = flatten_options(_load_file(path)).keys() - {"runs"}
+        keys = flatten_options(load_yaml(path)).keys() - {"runs"}
         runs = redact_config(composition.data.get("runs") or [], "runs")
         notes = [f"Runs: {line}" for line in runs]
         notes += [
@@ -166,7 +164,7 @@ class Describer:
 
 def _find_base_files(group: str, constructor: object) -> list[Path]:
     """Return the packaged files whose target `constructor` inherits from."""
-    bases = getattr(constructor, "__mro__", ())[1:]
+    bases = constructor.__mro__[1:] if isinstance(constructor, type) else ()
     names = {base.__name__ for base in bases if is_builtin_definition(base)}
     return [
         targets.CONF / group / f"{name}.yaml"
@@ -175,15 +173,11 @@ def _find_base_files(group: str, constructor: object) -> list[Path]:
     ]
 
 
-def _get_plain_default(parameter: inspect.Parameter) -> Any:
+def _get_plain_default(parameter: inspect.Parameter) -> object:
     if parameter.default is parameter.empty:
         return "???"  # OmegaConf's mark of a missing value
     is_scalar = isinstance(parameter.default, int | float | str | None)
     return parameter.default if is_scalar else repr(parameter.default)
-
-
-def _load_file(path: Path) -> dict[str, Any]:
-    return parse_yaml(path, read_text(path))
 
 
 def _format_defaults(group: str, composition: Composition) -> str:
@@ -195,7 +189,7 @@ def _format_defaults(group: str, composition: Composition) -> str:
     return " ".join(f"{key}={format_value(value)}" for key, value in values.items() if value)
 
 
-def _describe_settings(data: Mapping[str, Any]) -> Iterator[OptionDescription]:
+def _describe_settings(data: Mapping[str, object]) -> Iterator[OptionDescription]:
     comments = read_comments(targets.CONF / "config.yaml")
     values = flatten_options(redact_config(data))
     for name, annotation in (JOB_SETTINGS | SWEEP_SETTINGS).items():

@@ -9,9 +9,8 @@ from hydra.core.override_parser.types import Override
 from pydantic import BaseModel, ConfigDict, Field
 
 from pipeline.config import targets
-from pipeline.config.hydra.override_lines import is_budget
-from pipeline.config.hydra.overrides import apply_overrides, is_group
-from pipeline.config.hydra.planning import Planner
+from pipeline.config.hydra.composition import Composer
+from pipeline.config.hydra.overrides import apply_overrides, is_budget, is_group
 from pipeline.config.schema.report_options import Names, ReportOptions
 from pipeline.config.schema.run_config import UNITS, Component
 from pipeline.config.schema.settings import JOB_SETTINGS, SWEEP_SETTINGS
@@ -19,7 +18,7 @@ from pipeline.config.validation.components import load_packaged_components, pars
 from pipeline.core.errors import InputError
 from pipeline.core.task import Unit
 from pipeline.inputs.csv.tables import normalize_header
-from pipeline.inputs.options import parse_value
+from pipeline.inputs.options import parse_model, parse_value
 
 _SETTING_KEYS = *UNITS, "label", "window", "objective", "report", "tracking"
 _LOG_KEYS = "columns", "num_envs"
@@ -77,9 +76,9 @@ def _get_section(override: Override) -> str:
     return override.key_or_group.partition(".")[0]
 
 
-def read_log_settings(planner: Planner) -> LogSettings:
+def read_log_settings(composer: Composer) -> LogSettings:
     """Also refuse every override that does not apply to imports."""
-    for override in planner.explicit_overrides:
+    for override in composer.explicit_overrides:
         key = override.key_or_group
         if _get_section(override) not in _ALLOWED_KEYS:
             raise InputError(
@@ -89,29 +88,27 @@ def read_log_settings(planner: Planner) -> LogSettings:
             hint = ": write a list as [a,b]" * (key in ("columns.label", "columns.ignore"))
             raise InputError(f"{key} has several values, and an import takes one{hint}.")
     overrides = [
-        override for override in planner.explicit_overrides if _get_section(override) in _LOG_KEYS
+        override for override in composer.explicit_overrides if _get_section(override) in _LOG_KEYS
     ]
     data = apply_overrides({"columns": {}}, overrides)
     return LogSettings(
-        ColumnNames.model_validate(parse_value("columns", ColumnNames, data.get("columns", {}))),
+        parse_model("columns", ColumnNames, data.get("columns", {})),
         parse_value("num_envs", Annotated[int, Field(ge=1)] | None, data.get("num_envs")),
     )
 
 
-def read_import_settings(planner: Planner, logged_env: str | None) -> ImportSettings:
+def read_import_settings(composer: Composer, logged_env: str | None) -> ImportSettings:
     """`logged_env` is the environment that the files name. It replaces the default one."""
     overrides = [
         override
-        for override in planner.explicit_overrides
+        for override in composer.explicit_overrides
         if _get_section(override) not in _LOG_KEYS
         and not (override.key_or_group == "env" and override.is_delete())
     ]
-    overrides = [*_create_env_overrides(planner, overrides, logged_env), *overrides]
+    overrides = [*_create_env_overrides(composer, overrides, logged_env), *overrides]
     keys = [override.key_or_group for override in overrides]
-    _, base, choices = planner.compose_groups(overrides)
-    values = [override for override in overrides if not is_group(override)]
-    has_budget = any(map(is_budget, values))
-    data = apply_overrides(base | dict.fromkeys(UNITS if has_budget else ()), values)
+    composition = composer.compose_groups(overrides)
+    data: dict[str, Any] = composition.resolve_values(overrides)
     parsed = {
         key: parse_value(key, (JOB_SETTINGS | SWEEP_SETTINGS)[key], data.get(key))
         for key in _SETTING_KEYS
@@ -122,14 +119,14 @@ def read_import_settings(planner: Planner, logged_env: str | None) -> ImportSett
     options = {key.split(".")[1] for key in keys if key.startswith("env.")}
     env = None
     if "env" in keys or options:
-        env = _parse_env({"name": choices.get("env"), **data["env"]}, options)
+        env = _parse_env({"name": composition.choices.get("env"), **data["env"]}, options)
         if logged_env:
             _check_logged_env(env, logged_env)
     return ImportSettings(
         env=env,
         env_name=env.name if env else logged_env or "imported",
         unit=units[0],
-        row_count=parsed[units[0]] if has_budget else None,
+        row_count=parsed[units[0]] if any(map(is_budget, overrides)) else None,
         label=parsed["label"],
         window=parsed["window"],
         objective=parsed["objective"] if "objective" in keys else None,
@@ -139,7 +136,7 @@ def read_import_settings(planner: Planner, logged_env: str | None) -> ImportSett
 
 
 def _create_env_overrides(
-    planner: Planner, overrides: Sequence[Override], logged_env: str | None
+    composer: Composer, overrides: Sequence[Override], logged_env: str | None
 ) -> list[Override]:
     """Return the overrides that select `logged_env`, unless `overrides` choose another group."""
     choices = [o.value() for o in overrides if o.key_or_group == "env" and is_group(o)]
@@ -148,16 +145,16 @@ def _create_env_overrides(
         texts = [f"env={logged_env}"]
     elif _GYMNASIUM_ID.fullmatch(logged_env or "") and choices in ([], ["gym"]):
         texts = ["env=gym", f"env.id={logged_env}"]
-    return [planner.grammar.parse_override(text) for text in texts]
+    return [composer.grammar.parse_override(text) for text in texts]
 
 
-def _parse_env(section: dict[str, Any], explicit_options: set[str]) -> Component:
+def _parse_env(section: dict[str, object], explicit_options: set[str]) -> Component:
     try:
         return parse_component("env", section, explicit_options)[0]
     except InputError:
         if section["name"] != "gym" or section.get("max_episode_steps") is not None:
             raise
-    # Only finding the time limit needs the environment installed. Any other error recurs.
+    # Only finding the time limit needs the environment installed. Every other error recurs.
     env = parse_component("env", section | {"max_episode_steps": 1}, explicit_options)[0]
     return replace(env, options=env.options | {"max_episode_steps": None})
 
@@ -167,7 +164,7 @@ def _check_logged_env(env: Component, logged_env: str) -> None:
     constructor = targets.load_target("env", env.target)
     env_id = env.options.get("id") or vars(constructor).get("gymnasium_id")
     if not env_id and not targets.is_builtin(env.target):
-        return  # the user's own implementation, whose id is unknown
+        return  # the user's implementation, whose id is unknown
     names = {env.name, str(env_id).rpartition(":")[2]}
     if env.name == "frozenlake":
         names |= {"FrozenLake-v1", f"FrozenLake{env.options['map']}-v1"}

@@ -9,12 +9,14 @@ import hydra
 from hydra.core.override_parser.types import Override
 
 from pipeline.config import targets
-from pipeline.config.hydra.override_lines import is_budget
-from pipeline.config.hydra.overrides import format_overrides, is_group
-from pipeline.config.hydra.planning import Planner
+from pipeline.config.config_files import COMPONENT_GROUPS
+from pipeline.config.hydra.composition import Composer
+from pipeline.config.hydra.override_lines import list_lines
+from pipeline.config.hydra.overrides import format_overrides, is_budget, is_group
 from pipeline.config.hydra.sources import initialize_hydra, prepend_user_directories
 from pipeline.config.hydra.variables import substitute_variables
 from pipeline.config.schema.run_config import UNITS
+from pipeline.config.validation.components import record_secret_options
 from pipeline.core.errors import InputError
 from pipeline.inputs.secrets.redaction import REDACTED, redact_config
 
@@ -27,9 +29,9 @@ def inspect_config(words: Sequence[str], config_dirs: Sequence[str], config_name
     flags = [word for word in words if word.startswith("--")]
     settings = [word for word in words if word not in flags]
     with initialize_hydra(config_dirs) as loader:
-        planner = Planner(loader, settings, config_name)
-        planner.record_secret_keys()
-        overrides = list(map(planner.grammar.parse_override, settings))
+        composer = Composer(loader, settings, config_name)
+        _record_secret_keys(composer)
+        overrides = list(map(composer.grammar.parse_override, settings))
     units = {override.key_or_group for override in overrides if is_budget(override)}
     cleared = [f"{unit}=null" for unit in UNITS if units and unit not in units]
     application = hydra.main(str(targets.CONF), config_name)(lambda config: None)
@@ -50,6 +52,15 @@ def inspect_config(words: Sequence[str], config_dirs: Sequence[str], config_name
     finally:
         sys.argv = original_argv
     return output.getvalue()
+
+
+def _record_secret_keys(composer: Composer) -> None:
+    """Record the options of the selected components that have a secret type."""
+    for line in list_lines(composer):
+        for composition in composer.compose_all_choices(line.overrides):
+            for group in filter(composition.data.get, COMPONENT_GROUPS):
+                with contextlib.suppress(InputError):  # running reports it
+                    record_secret_options(group, composition.data[group])
 
 
 def _format_redacted(override: Override) -> str:

@@ -5,29 +5,29 @@ import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
 
+from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.core.override_parser.types import ElementType, Override, Quote, QuotedString, ValueType
 from hydra.errors import OverrideParseException
 from omegaconf import OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from pipeline.config.config_files import GROUPS
-from pipeline.config.hydra.private import replace_value
 from pipeline.config.hydra.variables import resolve_config
 from pipeline.config.schema.report_options import ReportOptions
+from pipeline.config.schema.run_config import UNITS
 from pipeline.config.schema.settings import is_text_key
 from pipeline.core.errors import InputError, format_install_hint, format_suggestion
-from pipeline.inputs.options import parse_value
-from pipeline.inputs.words import check_spacing
+from pipeline.inputs.options import parse_model
+from pipeline.inputs.words import check_spacing, split_words
 
 MAX_JOB_COUNT = 100_000
-_EXTRAS = {"ray": "ray", "submitit": "slurm", "optuna": "optuna"}
+_EXTRAS = {"ray": "ray", "submitit": "slurm"}
 
 
 class Grammar:
-    def __init__(self, loader: Any) -> None:
+    def __init__(self, loader: ConfigLoader) -> None:
         self._loader = loader
         self._parser = OverridesParser.create(loader)
 
@@ -52,6 +52,15 @@ class Grammar:
                 raise InputError(f"{text} is not a valid KEY=VALUE setting: {cause}") from None
         return self.parse_override(f"{key}={','.join(map(quote_text, value.split(',')))}")
 
+    def parse_line(self, text: str) -> list[Override]:
+        """Parse one line of `runs`."""
+        try:
+            words = split_words(text)
+        except ValueError as error:
+            raise InputError(f"A line of runs cannot be split into words: {error}.") from None
+        check_spacing(words)
+        return list(map(self.parse_override, words))
+
     def expand_sweep(self, override: Override) -> list[Override]:
         """A sweep as one override for each of its values."""
         if not override.is_sweep_override():
@@ -60,10 +69,10 @@ class Grammar:
             raise InputError(f"{override.input_line} is continuous: add hydra/sweeper=optuna.")
         is_range = override.is_range_sweep()
         iterator = override.sweep_iterator() if is_range else override.sweep_string_iterator()
-        items: list[Any] = list(itertools.islice(iterator, MAX_JOB_COUNT + 1))
+        items = list(itertools.islice(iterator, MAX_JOB_COUNT + 1))
         check_job_count(len(items), str(override.input_line))
         if is_range:
-            return [replace_value(override, number) for number in items]
+            return [_create_element(override, number) for number in items]
         return [self.parse_override(f"{override.get_key_element()}={text}") for text in items]
 
     def combine_sweeps(self, overrides: Iterable[Override]) -> Iterator[tuple[Override, ...]]:
@@ -78,7 +87,7 @@ class Grammar:
         if override.is_delete() or (name is None and group in ("experiment", "features")):
             return f"{group}=[]"  # Hydra's spelling of no choice
         if "${" in str(name):  # it must be the name of a file, so it is no secret
-            name = resolve_config(OmegaConf.create({"choice": name}))["choice"]
+            name = str(resolve_config(OmegaConf.create({"choice": name}))["choice"])
         known = self._loader.get_group_options(group)
         name = str(name).removesuffix(".yaml")
         if name not in known and "/" not in name:
@@ -87,6 +96,20 @@ class Grammar:
                 raise InputError(f"{group}={name} is not installed: {format_install_hint(extra)}")
             raise InputError(f"{group}={name} is not known. {format_suggestion(name, known)}")
         return f"{group}={quote_text(name)}"
+
+
+def _create_element(sweep: Override, number: ElementType) -> Override:
+    """Return the override of one number of a range. Parsing each would cost up to a minute."""
+    line = f"{sweep.get_key_element()}={number}"
+    return Override(
+        sweep.type,
+        sweep.key_or_group,
+        ValueType.ELEMENT,
+        number,
+        sweep.package,
+        line,
+        sweep.config_loader,
+    )
 
 
 def quote_text(text: str) -> str:
@@ -104,13 +127,17 @@ def is_group(override: Override) -> bool:
     return is_choice and (override.is_sweep_override() or not isinstance(override.value(), dict))
 
 
+def is_budget(override: Override) -> bool:
+    return override.key_or_group in UNITS and override.value() is not None
+
+
 def get_unique_key(override: Override) -> str:
     """The key, made distinct for `env={size:6}`, which does not replace `env=frozenlake`."""
     key = override.key_or_group
     return f"{key}{{}}" if key in GROUPS and not is_group(override) else key
 
 
-def format_overrides(overrides: Mapping[str, Any]) -> list[str]:
+def format_overrides(overrides: Mapping[str, object]) -> list[str]:
     """Spell `{key: value}` as override strings.
 
     Text is never parsed or interpolated. A list, range or array sweeps over its items; a tuple,
@@ -125,7 +152,7 @@ def format_overrides(overrides: Mapping[str, Any]) -> list[str]:
     return lines
 
 
-def _format_literal(key: str, value: Any) -> str:
+def _format_literal(key: str, value: object) -> str:
     match value.tolist() if hasattr(value, "tolist") else value:
         case None:
             return "null"
@@ -146,7 +173,7 @@ def _format_literal(key: str, value: Any) -> str:
     )
 
 
-def apply_overrides(base: dict[str, Any], overrides: Sequence[Override]) -> dict[str, Any]:
+def apply_overrides(base: dict[str, object], overrides: Sequence[Override]) -> dict[str, object]:
     """The resolved config, which may share sections with `base`. Unknown keys are kept."""
     data = dict(base)
     # OmegaConf takes milliseconds for each job, so plain assignments bypass it.
@@ -180,10 +207,10 @@ def apply_report_overrides(stored: ReportOptions, overrides: Sequence[Override])
         if override.is_sweep_override():
             raise InputError(f"{override.input_line} has several values: write a list as [a,b].")
     section = apply_overrides({"report": stored.model_dump()}, overrides).get("report")
-    return ReportOptions.model_validate(parse_value("report", ReportOptions, section))
+    return parse_model("report", ReportOptions, section)
 
 
-def _assign_value(data: dict[str, Any], override: Override) -> bool:
+def _assign_value(data: dict[str, object], override: Override) -> bool:
     """Apply an override that replaces one value, copying the sections on its path."""
     *parents, last = override.key_or_group.split(".")
     value = override.value()
@@ -191,9 +218,9 @@ def _assign_value(data: dict[str, Any], override: Override) -> bool:
     if not is_assignment or isinstance(value, dict) or not last.isidentifier():
         return False
     for parent in parents:
-        if not isinstance(data.get(parent), dict):
+        if not isinstance(section := data.get(parent), dict):
             return False
-        data[parent] = dict(data[parent])
-        data = data[parent]
+        data[parent] = section = dict(section)
+        data = section
     data[last] = value
     return True

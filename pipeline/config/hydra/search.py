@@ -11,14 +11,15 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import Override, ValueType
 from omegaconf import OmegaConf
 from pydantic import Field
 
+from pipeline.config.hydra.override_lines import drop_missing_options, list_lines
 from pipeline.config.hydra.overrides import Grammar, apply_overrides, check_job_count, is_group
 from pipeline.config.hydra.planning import Planner
-from pipeline.config.naming import names
-from pipeline.config.naming.study_names import name_studies
+from pipeline.config.hydra.variables import convert_to_dict
+from pipeline.config.naming.names import flatten_config, name_studies
 from pipeline.config.schema.identifiers import create_sweep_id
 from pipeline.config.schema.search_data import Direction, SearchPlan, SearchRange, StudyPlan
 from pipeline.config.schema.settings import SWEEP_SETTINGS
@@ -45,14 +46,14 @@ class SearchSettings:
     trial_count: int
     first_batch_size: int
     batch_size: int
-    sampler: dict[str, Any]
+    sampler: dict[str, object]
     direction: Direction | None = None
 
 
 def read_search_settings(planner: Planner) -> SearchSettings | None:
     """Return None if the sweep is a grid."""
     overrides = [
-        o for o in planner.list_lines()[0][0] if o.key_or_group.partition(".")[0] == "tuning"
+        o for o in list_lines(planner)[0].overrides if o.key_or_group.partition(".")[0] == "tuning"
     ]
     tuning = OmegaConf.to_container(planner.master.tuning) if "tuning" in planner.master else None
     section = apply_overrides({"tuning": tuning or {"trials": None}}, overrides)
@@ -72,7 +73,7 @@ def read_search_settings(planner: Planner) -> SearchSettings | None:
 
 
 def _read_optuna_settings(planner: Planner, tuning_trials: int | None) -> SearchSettings:
-    options: Any = OmegaConf.to_container(planner.master.hydra.sweeper, resolve=True)
+    options = convert_to_dict(planner.master.hydra.sweeper, resolve=True)
     for key, remedy in _UNSUPPORTED_SETTINGS.items():
         if options.get(key) is not None:
             raise InputError(f"hydra.sweeper.{key} is not supported: {remedy}.")
@@ -106,7 +107,7 @@ def _read_optuna_settings(planner: Planner, tuning_trials: int | None) -> Search
     )
 
 
-type _Corner = tuple[dict[str, Any], ValidatedJob]  # searched values by key, and their job
+type _Corner = tuple[dict[str, object], ValidatedJob]  # searched values by key, and their job
 
 
 def plan_search(
@@ -114,7 +115,7 @@ def plan_search(
 ) -> tuple[SearchPlan, list[ValidatedJob]]:
     """Return the plan, and the validated jobs at the ends of its ranges."""
     studies, jobs = [], []
-    for line, optional_keys in planner.list_lines():
+    for line, optional_keys in list_lines(planner):
         searched = [override for override in line if _is_searched(override, settings)]
         for fixed in planner.grammar.combine_sweeps(o for o in line if o not in searched):
             study, corners = _StudyBuilder(planner, fixed, optional_keys).build_study(searched)
@@ -140,12 +141,13 @@ def plan_search(
 
 def _is_searched(override: Override, settings: SearchSettings) -> bool:
     """Only the agent is searched. Each value of another swept key gets its own study."""
-    key, sweep = override.key_or_group, override.value()
+    key = override.key_or_group
     if not override.is_sweep_override():
         return False
     if key.partition(".")[0] in ("agent", "features"):
+        is_listed = override.value_type != ValueType.CHOICE_SWEEP
         # Tuning compares the agents of `agent=a,b`, and searches among `agent=choice(a,b)`.
-        return not (settings.is_tuning and key == "agent" and getattr(sweep, "simple_form", True))
+        return not (settings.is_tuning and key == "agent" and is_listed)
     if override.is_interval_sweep():
         raise InputError(
             f"{override.input_line} cannot be searched, because scores on different tasks are not"
@@ -170,13 +172,13 @@ class _StudyBuilder:
         aliases: dict[str, str] = {}
         for groups in grammar.combine_sweeps(filter(is_group, searched)):
             points = [
-                [*groups, *(own[min(index, len(own) - 1)] for own in ends)]
+                [*groups, *(values[min(index, len(values) - 1)] for values in ends)]
                 for index in range(max(map(len, ends), default=1))
             ]
-            own_corners = [self._compose_corner(point) for point in points]
-            templates.append(own_corners[0][1].config)
-            aliases |= dict(_find_aliases(own_corners))
-            corners += own_corners
+            group_corners = [self._compose_corner(point) for point in points]
+            templates.append(group_corners[0][1].config)
+            aliases |= dict(_find_aliases(group_corners))
+            corners += group_corners
             for key, search_range in ranges.items():
                 ranges[key] = self._infer_integers(key, search_range, points[0])
         for key in filter(is_secret_key, ranges):  # the plan would store its choices
@@ -202,7 +204,7 @@ class _StudyBuilder:
         return [parse(f"{key}={end}") for end in (search_range.low, search_range.high)]
 
     def _compose_corner(self, point: Sequence[Override]) -> _Corner:
-        overrides = self._planner.drop_missing_options([*self._fixed, *point], self._optional_keys)
+        overrides = drop_missing_options(self._planner, [*self._fixed, *point], self._optional_keys)
         job = self._planner.plan_job(overrides)
         used = {o.key_or_group for o in overrides} - job.validated.unused_keys.keys()
         return {o.key_or_group: o.value() for o in point if o.key_or_group in used}, job
@@ -227,7 +229,7 @@ class _StudyBuilder:
 
 def _find_aliases(corners: Sequence[_Corner]) -> Iterator[tuple[str, str]]:
     """Yield each key whose value follows a searched key's, as with `${agent.epsilon}`."""
-    flats = [names.flatten_config(job.config) for _, job in corners]
+    flats = [flatten_config(job.config) for _, job in corners]
     for alias in flats[0].keys() - corners[0][0].keys():
         column = [flat.get(alias) for flat in flats]
         if column.count(column[0]) < len(column):
@@ -241,8 +243,8 @@ def _check_templates(study: StudyPlan, corners: Sequence[_Corner]) -> None:
     with contextlib.closing(ConfigValidator()) as validator:
         for values, job in corners:
             params = dict.fromkeys(study.aliases.values()) | values
-            actual = names.flatten_config(create_trial_config(study, params, validator))
-            expected = names.flatten_config(job.config)
+            actual = flatten_config(create_trial_config(study, params, validator))
+            expected = flatten_config(job.config)
             keys = (actual.keys() | expected.keys()) - {"label"}
             for key in sorted(key for key in keys if actual.get(key) != expected.get(key)):
                 raise InputError(
@@ -276,7 +278,7 @@ def parse_search_range(override: Override, grammar: Grammar) -> SearchRange:
     return search_range
 
 
-def _find_step(values: list[Any]) -> int | float | None:
+def _find_step(values: list[float]) -> int | float | None:
     """Return the common distance between sorted `values`, if they are evenly spaced numbers."""
     if not all(isinstance(value, int | float) for value in values):
         return None

@@ -1,50 +1,65 @@
-"""Starts Hydra with the user's YAML files ahead of the packaged ones."""
+"""Starts Hydra with the user's YAML files ahead of the packaged ones, and reads those files."""
 
+import builtins
 import contextlib
+import io
 import itertools
+import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar
 
+import yaml
 from hydra import initialize_config_dir
+from hydra.core.config_loader import ConfigLoader
 from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.object_type import ObjectType
 from hydra.core.plugins import Plugins
 from hydra.errors import HydraException
-from hydra.plugins.config_source import ConfigResult
+from hydra.plugins.config_source import ConfigResult, ConfigSource
 from hydra.plugins.search_path_plugin import SearchPathPlugin
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from pipeline.config import targets
 from pipeline.config.config_files import GROUPS
-from pipeline.config.hydra.private import FileSource
-from pipeline.config.hydra.yaml_files import parse_yaml, read_text
 from pipeline.config.schema.run_config import UNITS
+from pipeline.config.schema.settings import is_text_key
 from pipeline.core.errors import InputError
 from pipeline.inputs.secrets.redaction import redact_config
 
 
-class ConfigFileSource(FileSource):
+class ConfigFileSource(ConfigSource):
     """Reads users' files however they were saved, and makes a later budget replace an earlier."""
 
     @staticmethod
     def scheme() -> str:
         return "testbed"
 
+    def available(self) -> bool:
+        return self.is_group("")
+
+    def is_group(self, config_path: str) -> bool:
+        return Path(self.path, config_path).is_dir()
+
+    def is_config(self, config_path: str) -> bool:
+        return Path(self.path, f"{config_path.removesuffix('.yaml')}.yaml").is_file()
+
+    def list(self, config_path: str, results_filter: ObjectType | None) -> builtins.list[str]:
+        directory = Path(self.path, config_path)
+        groups = {path.name for path in directory.glob("*/")} - {"__pycache__"}
+        configs = {path.stem for path in directory.glob("*.yaml") if path.is_file()}
+        names = {ObjectType.GROUP: groups, ObjectType.CONFIG: configs, None: groups | configs}
+        return sorted(names[results_filter])
+
     def load_config(self, config_path: str) -> ConfigResult:
-        name = self.get_file_name(config_path)
+        name = f"{config_path.removesuffix('.yaml')}.yaml"
         path, group = Path(self.path, name), Path(name).parts[0]
-        text = read_text(path)
-        data = parse_yaml(path, text)
-        # Hydra misses a `# @package` line that follows a byte-order mark or a comment.
-        marks = [line for line in text.splitlines() if line.lstrip("# ").startswith("@package")]
-        try:
-            header = self.parse_header("\n".join(marks))
-        except ValueError as error:
-            raise InputError(f"{path} has an invalid @package line: {error}") from None
+        data, package = load_yaml(path), _parse_package(path, _read_text(path))
         if group == "experiment":
-            header["package"] = header["package"] or "_global_"
+            package = package or "_global_"
         if name == "config.yaml" and "tracking" not in data:
             raise InputError(
                 f"{path} would replace the packaged config.yaml, but is not a full copy of it."
@@ -54,38 +69,47 @@ class ConfigFileSource(FileSource):
             data = _add_missing_keys(data)
         if group == "env" and Path(self.path) == targets.CONF and _has_primary_budget():
             data = {key: value for key, value in data.items() if key not in UNITS}
-        if (header["package"] == "_global_" or group == name) and _has_budget(data):
+        if (package == "_global_" or group == name) and _has_budget(data):
             data = dict.fromkeys(UNITS) | data
-        if group == "agent" and header["package"] is None and "defaults" in data:
+        if group == "agent" and package is None and "defaults" in data:
             data = data | {"defaults": list(map(_qualify_features_entry, data["defaults"]))}
         if ConfigDirectories.redacts:
-            is_global = header["package"] == "_global_"
-            data = redact_config(data, "" if is_global else ".".join(Path(name).parts[:-1]))
-        uri = f"{self.scheme()}://{self.path}"
-        return ConfigResult(self.provider, uri, OmegaConf.create(data), header)
+            key = "" if package == "_global_" else ".".join(Path(name).parts[:-1])
+            data = redact_config(data, key)
+        header = {"package": package}
+        return ConfigResult(self.provider, self.full_path(), OmegaConf.create(data), header)
 
 
-def _qualify_features_entry(entry: Any) -> Any:
+def _parse_package(path: Path, text: str) -> str | None:
+    """Hydra would miss a `# @package` line that follows a byte-order mark or a comment."""
+    package = None
+    for line in re.findall(r"^ *# *(@package\b.*)", text, re.MULTILINE):
+        if len(line.split()) != 2:
+            raise InputError(f"{path} has an invalid @package line: write `# @package NAME`.")
+        package = line.split()[1]
+    return package
+
+
+def _qualify_features_entry(entry: object) -> object:
     """In an agent's file, Hydra would read `/features` as the package `agent.features`."""
     if isinstance(entry, dict) and "override /features" in entry:
         return {"override /features@_global_.features": entry["override /features"]}
     return entry
 
 
-def _has_budget(data: dict[str, Any]) -> bool:
+def _has_budget(data: dict[str, object]) -> bool:
     return any(data.get(unit) is not None for unit in UNITS)
 
 
 def _has_primary_budget() -> bool:
     """Whether the user's config.yaml sets a budget, which Hydra would merge before the env's."""
     paths = (Path(directory, "config.yaml") for directory in ConfigDirectories.directories)
-    return any(path.is_file() and _has_budget(parse_yaml(path, read_text(path))) for path in paths)
+    return any(path.is_file() and _has_budget(load_yaml(path)) for path in paths)
 
 
-def _add_missing_keys(data: dict[str, Any]) -> dict[str, Any]:
+def _add_missing_keys(data: dict[str, Any]) -> dict[str, object]:
     """Complete a user's copy of config.yaml with the keys and groups that it lacks."""
-    path = targets.CONF / "config.yaml"
-    packaged = parse_yaml(path, read_text(path))
+    packaged = load_yaml(targets.CONF / "config.yaml")
     completed = packaged | data
     for key, section in packaged.items():
         if isinstance(section, dict) and isinstance(completed[key], dict):
@@ -121,10 +145,8 @@ def prepend_user_directories(directories: Sequence[str], redact: bool = False) -
         Plugins.instance().register(plugin)
     targets.add_plugin_directories(directories)
     # A notebook may have initialized Hydra itself.
-    previous_hydra, previous_directories = (
-        GlobalHydra.instance().hydra,
-        ConfigDirectories.directories,
-    )
+    previous_hydra = GlobalHydra.instance().hydra
+    previous_directories = ConfigDirectories.directories
     ConfigDirectories.directories = [*directories, targets.CONF]
     ConfigDirectories.redacts = redact
     GlobalHydra.instance().clear()
@@ -144,10 +166,60 @@ def prepend_user_directories(directories: Sequence[str], redact: bool = False) -
 
 
 @contextlib.contextmanager
-def initialize_hydra(directories: Sequence[str]) -> Iterator[Any]:
+def initialize_hydra(directories: Sequence[str]) -> Iterator[ConfigLoader]:
     """Yields Hydra's config loader."""
     with (
         prepend_user_directories(directories),
         initialize_config_dir(str(targets.CONF), "testbed"),
     ):
         yield GlobalHydra.instance().config_loader()
+
+
+def load_yaml(path: Path) -> dict[str, Any]:
+    """The file's unresolved content. The result is shared, so callers must not change it."""
+    return _parse_yaml(path, _read_text(path))
+
+
+def _read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+@lru_cache(maxsize=256)
+def _parse_yaml(path: Path, text: str) -> dict[str, object]:
+    try:
+        # From a stream, so that an error quotes no line, which could hold a credential.
+        data = OmegaConf.to_container(OmegaConf.load(io.StringIO(text)))
+        root = yaml.compose(io.StringIO(text), yaml.CSafeLoader)
+    except (yaml.YAMLError, OmegaConfBaseException, ValueError, OSError) as error:
+        cause = str(error).replace('in "<file>", ', "")
+        raise InputError(f"{path} is not valid YAML: {cause}") from None
+    if not (isinstance(data, dict) and data):
+        raise InputError(f"{path} must hold lines of `key: value`, but is empty or a list.")
+    return dict(_restore_spelling("", root, data))
+
+
+def _restore_spelling(key: str, node: yaml.Node | None, value: object) -> Any:
+    """Undo the YAML 1.1 readings that surprise: `010` as 8, `1:30` as 90, `title: 3.10` as 3.1.
+
+    Such a value stays text, which an option with a numeric annotation reads as a decimal number.
+    """
+    if isinstance(node, yaml.MappingNode) and isinstance(value, dict):
+        children = {str(name.value): child for name, child in node.value}
+        return {
+            name: _restore_spelling(f"{key}.{name}".lstrip("."), children[name], item)
+            if name in children
+            else item
+            for name, item in value.items()
+        }
+    if isinstance(node, yaml.SequenceNode) and isinstance(value, list):
+        pairs = enumerate(zip(node.value, value, strict=True))
+        return [_restore_spelling(f"{key}.{index}", *pair) for index, pair in pairs]
+    if node and isinstance(value, int | float):
+        is_misread = is_text_key(key) or re.fullmatch(r"[-+]?0[\d_]+|.*:.*", node.value)
+        return node.value if is_misread else value
+    return value

@@ -1,7 +1,6 @@
 """Submits jobs as Hydra's Slurm launcher does, but returns before they end.
 
-The launcher's own `launch` blocks, hides the jobs' ids, and raises at the first lost job. This
-module uses its private `params` and `__call__`; tests/integration/test_slurm.py covers them.
+The launcher's own `launch` blocks, hides the jobs' ids, and raises at the first lost job.
 Submitit is an extra, so it is imported on use.
 """
 
@@ -15,12 +14,14 @@ from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hydra.core.singleton import Singleton
-from hydra.core.utils import JobReturn, env_override
-from omegaconf import DictConfig
+from hydra.core.utils import JobReturn, env_override, run_job, setup_globals
+from hydra.types import HydraContext, TaskFunction
+from omegaconf import DictConfig, open_dict
 
+from pipeline.config.hydra.variables import convert_to_dict
 from pipeline.config.schema.jobs import Job
 from pipeline.config.targets import describe_exception
 from pipeline.core.errors import InputError, RunError
@@ -68,6 +69,32 @@ class SubmittedJob[T]:
         raise RunError(f"Its last output: {lines[-1]}" if lines else "")
 
 
+@dataclass(frozen=True)
+class SlurmTask:
+    """Runs a job on a node through `run_job`, as every launcher plug-in does."""
+
+    context: HydraContext
+    function: TaskFunction
+    config: DictConfig
+    singleton_state: object
+
+    def __call__(self, job: Job) -> JobReturn:
+        import submitit
+
+        Singleton.set_state(self.singleton_state)
+        setup_globals()
+        config = self.context.config_loader.load_sweep_config(self.config, [json.dumps(vars(job))])
+        with open_dict(config.hydra.job):
+            config.hydra.job.id, config.hydra.job.num = submitit.JobEnvironment().job_id, job.index
+        return run_job(self.function, config, "hydra.sweep.dir", "hydra.sweep.subdir", self.context)
+
+    def checkpoint(self, job: Job) -> object:
+        """Submitit calls this to requeue a job that is preempted or reaches its time limit."""
+        import submitit
+
+        return submitit.helpers.DelayedSubmission(self, job)
+
+
 def check_slurm_options(options: DictConfig) -> None:
     for key in options.additional_parameters:
         if remedy := _REMEDY_BY_SBATCH_OPTION.get(key.replace("_", "-")):
@@ -77,32 +104,32 @@ def check_slurm_options(options: DictConfig) -> None:
 
 
 def submit_slurm_array[T](
-    launcher: Any, jobs: Sequence[Job], job_name: str
+    task: SlurmTask, jobs: Sequence[Job], job_name: str
 ) -> list[SubmittedJob[T]]:
-    """Submit `jobs` through `launcher`, an instance of Hydra's SlurmLauncher."""
+    """Submit `jobs` with the settings of Hydra's SlurmLauncher in `task.config`."""
     import submitit
     from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
 
     common_keys = {field.name for field in fields(BaseQueueConf)}
-    parameters = {k if k in common_keys else f"slurm_{k}": v for k, v in launcher.params.items()}
+    options = convert_to_dict(task.config.hydra.launcher, resolve=True)
+    del options["_target_"]
+    parameters = {k if k in common_keys else f"slurm_{k}": v for k, v in options.items()}
     directory = parameters.pop("submitit_folder")
     settings = {key: parameters.pop(key) for key in ("slurm_max_num_timeout", "slurm_python")}
     has_default_delay = parameters["slurm_signal_delay_s"] == _DEFAULT_SIGNAL_DELAY_SECONDS
     if has_default_delay and not settings["slurm_max_num_timeout"]:
         # No job is requeued, so this signal would only end it two minutes before its time limit.
         parameters["slurm_signal_delay_s"] = 0
-    sweep_settings = launcher.config.hydra.sweep
+    sweep_settings = task.config.hydra.sweep
     Path(sweep_settings.dir).mkdir(parents=True, exist_ok=True)
     if "mode" in sweep_settings:
         Path(sweep_settings.dir).chmod(int(str(sweep_settings.mode), 8))
-    state = Singleton.get_state()
-    arguments = [([json.dumps(vars(j))], "hydra.sweep.dir", j.index, "", state) for j in jobs]
     try:
         executor = submitit.AutoExecutor(directory, "slurm", **settings)
         executor.update_parameters(**parameters | {"name": job_name})
         # The variable overrides the script's option. Submitit would print sbatch's error as well.
         with env_override({"SBATCH_JOB_NAME": job_name}), contextlib.redirect_stderr(io.StringIO()):
-            handles = executor.map_array(launcher, *zip(*arguments, strict=True))
+            handles = executor.map_array(task, jobs)
     except RuntimeError as error:
         raise RunError(f"Slurm did not accept the jobs: {error}") from None
     return [SubmittedJob(job, handle.task(0)) for job, handle in zip(jobs, handles, strict=True)]

@@ -25,7 +25,7 @@ _NUMBER = re.compile(r"[-+\d._e]+")
 def substitute_variables(substitute: Callable[[str], str]) -> Iterator[None]:
     """Make `${oc.env:NAME}` give `substitute(NAME)` if that variable is set."""
 
-    def resolve_variable(name: str, *default: Any) -> Any:
+    def resolve_variable(name: str, *default: object) -> object:
         return substitute(name) if name in os.environ else oc.env(name, *default)
 
     OmegaConf.register_resolver(
@@ -37,7 +37,13 @@ def substitute_variables(substitute: Callable[[str], str]) -> Iterator[None]:
         OmegaConf.register_resolver("oc.env", oc.env, replace=True, annotation_validation="off")
 
 
-def resolve_config(config: DictConfig) -> dict[str, Any]:
+def convert_to_dict(config: DictConfig, resolve: bool = False) -> dict[str, Any]:
+    """Return plain data. With `resolve`, a missing value is an error."""
+    data: Any = OmegaConf.to_container(config, resolve=resolve, throw_on_missing=resolve)
+    return dict(data)
+
+
+def resolve_config(config: DictConfig) -> dict[str, object]:
     """Return plain data, with a reference for each component option that a variable's text is in.
 
     The config is resolved twice, once with placeholders, so that this also follows other keys.
@@ -51,17 +57,17 @@ def resolve_config(config: DictConfig) -> dict[str, Any]:
         return value
 
     with substitute_variables(read_variable):
-        resolved: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+        resolved = convert_to_dict(config, resolve=True)
     if not variables:
-        return dict(resolved)
+        return resolved
     with substitute_variables(lambda name: f"TESTBEDVARIABLE{name.encode().hex()}END"):
-        data: dict[str, Any] = _Concealer(config, variables).conceal("", resolved, config)
+        data = _Concealer(config, variables).conceal_section("", resolved, config)
     for group in COMPONENT_GROUPS:
         _reveal_code_names(data.get(group))
     return data
 
 
-def _reveal_code_names(section: Any) -> None:
+def _reveal_code_names(section: object) -> None:
     """These say which code ran, which every run records."""
     if isinstance(section, dict) and "_target_" in section:
         section["_target_"] = reveal_values(section["_target_"])
@@ -74,13 +80,18 @@ class _Concealer:
         self._variables = variables
         self._source_text = repr(OmegaConf.to_container(config))
 
-    def conceal(self, key: str, value: Any, marked: Any) -> Any:
+    def conceal_section(
+        self, key: str, section: dict[str, object], marked: object
+    ) -> dict[str, object]:
+        return {
+            name: self.conceal(f"{key}.{name}".lstrip("."), item, _get_child(marked, name))
+            for name, item in section.items()
+        }
+
+    def conceal(self, key: str, value: object, marked: object) -> object:
         """`marked` is the counterpart of `value` that was resolved with placeholders."""
         if isinstance(value, dict):
-            return {
-                name: self.conceal(f"{key}.{name}".lstrip("."), item, _get_child(marked, name))
-                for name, item in value.items()
-            }
+            return self.conceal_section(key, value, marked)
         if isinstance(value, list):
             return [self.conceal(key, item, _get_child(marked, i)) for i, item in enumerate(value)]
         if not isinstance(value, str) or value == marked or key == "tracking.uri":
@@ -109,7 +120,7 @@ def _format_placeholder(match: re.Match[str]) -> str:
     return format_variable(bytes.fromhex(match[1]).decode())
 
 
-def _get_child(node: Any, key: Any) -> Any:
+def _get_child(node: object, key: Any) -> object:
     """Return None if it cannot be resolved from placeholders."""
     try:
         return node[key] if isinstance(node, Container | dict | list) else None

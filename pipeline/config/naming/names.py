@@ -1,10 +1,12 @@
 """Names that tell configs apart by what differs between them."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from pipeline.config.schema.search_data import StudyPlan
 from pipeline.config.targets import is_builtin
 from pipeline.inputs.input_files import is_file_reference
 from pipeline.inputs.secrets.references import is_reference
@@ -27,7 +29,7 @@ _COMPONENT_PREFIXES = "env.", "agent.", "features."
 _MAP_SOURCE = ("env.map", "env.size", "env.frozen_probability", "env.map_seed")
 
 
-def flatten_config(config: Mapping[str, Any], prefix: str = "") -> Flat:
+def flatten_config(config: Mapping[str, object], prefix: str = "") -> Flat:
     """Fully dotted keys, with `env`, `agent` and `features` standing for their names."""
     flat: Flat = {}
     for key, value in config.items():
@@ -39,7 +41,7 @@ def flatten_config(config: Mapping[str, Any], prefix: str = "") -> Flat:
     return flat
 
 
-def flatten_options(config: Mapping[str, Any]) -> Flat:
+def flatten_options(config: Mapping[str, object]) -> Flat:
     """Dotted keys down to the options, so that a schedule stays one value."""
     flat: Flat = {}
     for key, value in config.items():
@@ -51,8 +53,8 @@ def flatten_options(config: Mapping[str, Any]) -> Flat:
     return flat
 
 
-def format_value(value: Any) -> str:
-    """A value as it would be typed in an override."""
+def format_value(value: object) -> str:
+    """A value as it would be written in an override."""
     if isinstance(value, Mapping):
         return "{" + ",".join(f"{key}:{format_value(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
@@ -60,7 +62,7 @@ def format_value(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def _format_short_value(value: Any) -> str:
+def _format_short_value(value: object) -> str:
     if is_file_reference(value):
         return str(value["path"])
     if is_reference(value):
@@ -78,7 +80,7 @@ def has_derived_rows(flat: Flat) -> bool:
     return is_builtin(flat.get("env._target_", "")) and "env.map" in flat and "env.rows" in flat
 
 
-def compute_identity(config: Mapping[str, Any], keys: Iterable[str] = ("",)) -> str:
+def compute_identity(config: Mapping[str, object], keys: Iterable[str] = ("",)) -> str:
     """Equal for configs of one setting, as far as keys with these prefixes go."""
     flat, prefixes = flatten_options(config), tuple(keys)
     map_source = _MAP_SOURCE if has_derived_rows(flat) else ()
@@ -96,9 +98,9 @@ def find_differing_keys(flats: Sequence[Flat]) -> list[list[str]]:
     # A key's values are compared only among configs that agree in its scope key.
     scopes = {key: key.partition(".")[0] if "." in key else "" for key in keys}
     scopes |= dict.fromkeys(("steps", "episodes", "replicates"), "env")
-    differing: dict[str, set[Any]] = {}
+    differing: dict[str, set[object]] = {}
     for key in keys:
-        first_values: dict[Any, Any] = {}
+        first_values: dict[object, object] = {}
         for flat in flats:
             if key in flat:
                 scope = flat.get(scopes[key])
@@ -161,3 +163,61 @@ def get_env_name(flat: Flat) -> str | None:
     """The environment's name in conf/, or the task's id for `env=gym`."""
     is_generic = flat.get("env") == "gym" and is_builtin(flat.get("env._target_", ""))
     return flat.get("env.id" if is_generic else "env")
+
+
+_SETTING_ROOTS = "agent", "features", "label"
+
+
+def name_studies(studies: Sequence[StudyPlan]) -> list[StudyPlan]:
+    """Fill in `setting`, `task` and `prefix`, and remove `label` from the templates."""
+    tasks = _name_tasks(studies)
+    indices_by_task = defaultdict(list)
+    for index, task in enumerate(tasks):
+        indices_by_task[task].append(index)
+    named, agent_count = list(studies), len({s.templates[0]["agent"]["name"] for s in studies})
+    for task, indices in indices_by_task.items():
+        settings = _name_settings([studies[index] for index in indices])
+        for index, setting in zip(indices, settings, strict=True):
+            study = studies[index]
+            has_setting = len(indices) > 1 or agent_count > 1 or "label" in study.templates[0]
+            prefix = [setting] * has_setting + [task] * (len(indices_by_task) > 1)
+            templates = [{k: v for k, v in t.items() if k != "label"} for t in study.templates]
+            named[index] = replace(
+                study, setting=setting, task=task, prefix=" on ".join(prefix), templates=templates
+            )
+    return named
+
+
+def _name_tasks(studies: Sequence[StudyPlan]) -> list[str]:
+    flats = [
+        {
+            key: value
+            for key, value in flatten_options(study.templates[0]).items()
+            if key.partition(".")[0] in ("env", "steps", "episodes", "seed")
+        }
+        for study in studies
+    ]
+    labels = [
+        format_label(flat, [key for key in keys if key not in ("env", "env.id")])
+        for flat, keys in zip(flats, find_differing_keys(flats), strict=True)
+    ]
+    return [f"{get_env_name(f)} {label}".strip() for f, label in zip(flats, labels, strict=True)]
+
+
+def _name_settings(studies: Sequence[StudyPlan]) -> list[str]:
+    """Of the studies on one task: the label, else the agent and what differs between its lines."""
+    searched = {".".join(key.split(".")[:2]) for s in studies for key in [*s.ranges, *s.aliases]}
+    flats = [
+        {
+            key: value
+            for key, value in flatten_options(study.templates[0]).items()
+            if key.partition(".")[0] in _SETTING_ROOTS and (key == "agent" or key not in searched)
+        }
+        for study in studies
+    ]
+    settings = []
+    for study, flat, keys in zip(studies, flats, find_differing_keys(flats), strict=True):
+        agent = "/".join(dict.fromkeys(template["agent"]["name"] for template in study.templates))
+        options = format_label(flat, [key for key in keys if key not in ("agent", "label")])
+        settings.append(flat.get("label") or f"{agent} {options}".strip())
+    return number_duplicates(settings)

@@ -1,4 +1,4 @@
-"""Sweep ids. Apart from `core.jobs`, which imports Pydantic, for the start-up path."""
+"""Sweep ids. Apart from jobs.py, which imports Pydantic, for the start-up path."""
 
 import uuid
 

@@ -1,6 +1,6 @@
 """The `report` section of the config: how a comparison is presented."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -11,7 +11,7 @@ type FigureFormat = Literal["png", "svg", "pdf"]
 type AxisScale = Literal["linear", "log"]
 
 
-def _wrap_in_list(value: Any) -> Any:
+def _wrap_in_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 

@@ -29,7 +29,7 @@ class Component:
     def as_dict(self) -> dict[str, Any]:
         return {"name": self.name, "_target_": self.target, **self.options}
 
-    def build_instance(self, group: str, *arguments: Any) -> Any:
+    def build_instance(self, group: str, *arguments: object) -> Any:
         return call_constructor(targets.load_target(group, self.target), *arguments, **self.options)
 
     @property

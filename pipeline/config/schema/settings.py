@@ -48,7 +48,7 @@ JOB_DEFAULTS = {
     "label": None,
     "allow_divergence": False,
 }
-SWEEP_SETTINGS: dict[str, Any] = {
+SWEEP_SETTINGS: dict[str, object] = {
     "confirm": bool,
     "cache": bool,
     "runs": Annotated[list[str], Field(max_length=100_000)],

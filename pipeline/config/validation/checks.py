@@ -50,7 +50,7 @@ class ConfigValidator:
     """Validates the jobs of a sweep, and does once what several of them share."""
 
     def __init__(self) -> None:
-        self._values: dict[str, Any] = {}
+        self._values: dict[str, object] = {}
         self._components: dict[str, tuple[Component, set[str]]] = {}
         self._envs: dict[str, Environment] = {}
         self._inspections: dict[str, JobInspection] = {}
@@ -59,14 +59,14 @@ class ConfigValidator:
         while self._envs:
             self._envs.popitem()[1].close()
 
-    def parse_setting(self, key: str, annotation: Any, value: Any) -> Any:
+    def parse_setting(self, key: str, annotation: object, value: object) -> Any:
         cache_key = f"{key}={value!r}"
         if cache_key not in self._values:
             self._values[cache_key] = parse_value(key, annotation, value)
         return self._values[cache_key]
 
     def validate_job(
-        self, data: Mapping[str, Any], overridden: Collection[str] | None
+        self, data: Mapping[str, object], overridden: Collection[str] | None
     ) -> ValidatedConfig:
         """`overridden` holds the dotted keys of the job's overrides; None for a stored config."""
         config, explicit = self._parse_config(data, overridden)
@@ -96,7 +96,7 @@ class ConfigValidator:
         return ValidatedConfig(config, schema, frozenset(explicit), unused, peak_bytes)
 
     def _parse_config(
-        self, data: Mapping[str, Any], overridden: Collection[str] | None
+        self, data: Mapping[str, object], overridden: Collection[str] | None
     ) -> tuple[RunConfig, set[str]]:
         data = {**JOB_DEFAULTS, **data}
         for key in data.keys() - {*JOB_SETTINGS, *COMPONENT_GROUPS}:
@@ -109,10 +109,10 @@ class ConfigValidator:
         explicit = set()
         for group in COMPONENT_GROUPS if data.get("features") else ("env", "agent"):
             prefix = f"{group}."
-            own = overridden and {key.split(".")[1] for key in overridden if key.startswith(prefix)}
-            cache_key = repr((group, data[group], own and sorted(own)))
+            names = overridden and {k.split(".")[1] for k in overridden if k.startswith(prefix)}
+            cache_key = repr((group, data[group], names and sorted(names)))
             if cache_key not in self._components:
-                self._components[cache_key] = parse_component(group, data[group], own)
+                self._components[cache_key] = parse_component(group, data[group], names)
             values[group], options = self._components[cache_key]
             explicit |= {prefix + option for option in options}
         if "features" in values:
@@ -143,7 +143,7 @@ class ConfigValidator:
         return self._envs[cache_key]
 
 
-def validate_config(data: Mapping[str, Any]) -> RunConfig:
+def validate_config(data: Mapping[str, object]) -> RunConfig:
     """Validate a config in its stored form."""
     with closing(ConfigValidator()) as validator:
         return validator.validate_job(data, None).config
@@ -167,7 +167,7 @@ def _check_metrics(config: RunConfig, schema: MetricSchema) -> None:
         )
 
 
-def _reset_option(config: RunConfig, key: str) -> tuple[RunConfig, Any]:
+def _reset_option(config: RunConfig, key: str) -> tuple[RunConfig, object]:
     """Return the config with the option at its default, and the value that it had."""
     if key == "evaluation.points":
         return replace(config, evaluation_points=1), config.evaluation_points
@@ -183,8 +183,8 @@ def _reset_option(config: RunConfig, key: str) -> tuple[RunConfig, Any]:
 
 
 def create_trial_config(
-    study: StudyPlan, params: Mapping[str, Any], validator: ConfigValidator
-) -> dict[str, Any]:
+    study: StudyPlan, params: Mapping[str, object], validator: ConfigValidator
+) -> dict[str, object]:
     """Return the validated config with the values `params`, which are by dotted key.
 
     An option that the selected agent or features lack is skipped. Raises InputError if the
@@ -204,7 +204,7 @@ def create_trial_config(
     return validator.validate_job(config, None).config.as_dict()
 
 
-def _replace_value(node: Any, key: str, value: Any) -> None:
+def _replace_value(node: Any, key: str, value: object) -> None:
     parts = re.findall(r"[^.\[\]]+", key)
     for depth, part in enumerate(parts, 1):
         index = int(part) if isinstance(node, list) else part

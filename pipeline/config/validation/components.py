@@ -9,7 +9,6 @@ from typing import Any
 import yaml
 
 from pipeline.config import targets
-from pipeline.config.moved_targets import MOVED_TARGETS
 from pipeline.config.schema.run_config import Component
 from pipeline.core.errors import InputError, TestbedError
 from pipeline.inputs.options import (
@@ -21,8 +20,7 @@ from pipeline.inputs.options import (
     parse_value,
 )
 from pipeline.inputs.secrets.redaction import record_secret_key, redact_secrets
-from pipeline.inputs.secrets.references import has_references, reveal_values
-from pipeline.inputs.secrets.validation import has_secret_type
+from pipeline.inputs.secrets.references import has_references, has_secret_type, reveal_values
 
 
 @cache
@@ -33,21 +31,16 @@ def load_packaged_components(group: str) -> dict[str, dict[str, Any]]:
     return {name: document.get(group, document) for name, document in documents.items()}
 
 
-def load_constructor(group: str, section: Mapping[str, Any]) -> Callable[..., Any]:
+def load_constructor(group: str, section: Mapping[str, object]) -> Callable[..., object]:
     target = parse_value(f"{group}._target_", str, section.get("_target_"))
-    if target in MOVED_TARGETS:
-        raise InputError(
-            f"{group}._target_={target} has moved: in your YAML file, replace it with"
-            f" {MOVED_TARGETS[target]}"
-        )
     return targets.load_target(group, target)
 
 
-def accepts_features(constructor: Callable[..., Any]) -> bool:
+def accepts_features(constructor: Callable[..., object]) -> bool:
     return any(map(is_features_parameter, get_option_parameters(constructor).values()))
 
 
-def get_default_values(group: str, name: str, target: str, option: str) -> list[Any]:
+def get_default_values(group: str, name: str, target: str, option: str) -> list[object]:
     """The values that an option has if the user leaves it alone; empty if it has no default.
 
     They are those of the packaged file of this name, else of all the packaged files with this
@@ -71,7 +64,7 @@ def get_default_values(group: str, name: str, target: str, option: str) -> list[
 
 
 def parse_component(
-    group: str, section: Any, overridden: Collection[str] | None
+    group: str, section: object, overridden: Collection[str] | None
 ) -> tuple[Component, set[str]]:
     """Return the component, and the options that the user set in an override or a YAML file.
 
@@ -137,7 +130,7 @@ def redact_errors() -> Iterator[None]:
         raise type(error)(redact_secrets(str(error))) from None
 
 
-def record_secret_options(group: str, section: Mapping[str, Any]) -> None:
+def record_secret_options(group: str, section: Mapping[str, object]) -> None:
     """Record the options that are typed as secrets, for commands that validate no value."""
     for option, adapter in get_option_adapters(load_constructor(group, section)).items():
         if has_secret_type(adapter):

@@ -1,8 +1,12 @@
 """Builds a job's environment and agent, to check what their options alone cannot show."""
 
 import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Annotated, NamedTuple
 
+import psutil
 from pydantic import Field
 
 from pipeline.agents.neural.lazy_tensorflow import require_tensorflow
@@ -99,3 +103,24 @@ def _build_agent(config: RunConfig, env: Environment) -> object:
             f" Agents that fit: {', '.join(list_compatible_agents(config, env)) or 'none'}."
         )
     return agent
+
+
+@cache
+def get_memory_limit() -> int:
+    """The bytes of physical memory, or the container's limit if that is lower."""
+    limit = int(psutil.virtual_memory().total)
+    with suppress(OSError, ValueError):  # the file holds "max" if there is no limit
+        limit = min(limit, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return limit
+
+
+def check_memory(config: RunConfig, peak_bytes: int) -> None:
+    if peak_bytes > get_memory_limit():
+        sizes = [f"replicates={config.replicates}", f"{config.budget.unit}={config.budget.count}"]
+        sizes += [f"evaluation.points={config.evaluation_points}"] * (config.evaluation_points > 1)
+        raise InputError(
+            f"agent={config.agent.name} on env={config.env.name} with {' '.join(sizes)} needs about"
+            f" {peak_bytes / 1e9:,.1f} GB of memory, and this machine has"
+            f" {get_memory_limit() / 1e9:,.1f} GB. Lower one of these, workers, or the size of the"
+            " environment or agent."
+        )

@@ -1,4 +1,4 @@
-"""Planned jobs before they are numbered and named, and the checks that span a sweep's jobs."""
+"""Validates a sweep's jobs, each and together, and then numbers and names them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -30,18 +30,17 @@ class ValidatedJob:
     report: ReportOptions
     confirm: bool
     cache: bool
-    trials: int | None
     sweep_name: str | None
     note: str | None
     tags: dict[str, str]
 
 
-class JobValidator:
+class JobValidator(ConfigValidator):
     def __init__(self) -> None:
-        self.validator = ConfigValidator()
+        super().__init__()
         self._reports: dict[int, ReportOptions] = {}
 
-    def validate_job(
+    def validate_resolved(
         self, data: dict[str, Any], choices: Mapping[str, str], overrides: Mapping[str, str]
     ) -> ValidatedJob:
         """Validate a resolved config.
@@ -59,7 +58,7 @@ class JobValidator:
         if tracking.get("uri"):
             redact_uri(tracking["uri"])  # records credentials that an interpolation supplied
         sweep = {
-            key: self.validator.parse_setting(key, annotation, data.get(key))
+            key: self.parse_setting(key, annotation, data.get(key))
             for key, annotation in SWEEP_SETTINGS.items()
             if key != "runs"
         }
@@ -72,7 +71,7 @@ class JobValidator:
                 f"features.{[*job['features']][-1]} has no effect: agent={choices.get('agent')}"
                 " has no features selected."
             )
-        validated = self.validator.validate_job(job, overrides.keys())
+        validated = self.validate_job(job, overrides.keys())
         # Equal sections parse to one cached object, which lives as long as the validator.
         if (report_id := id(sweep["report"])) not in self._reports:
             self._reports[report_id] = ReportOptions.model_validate(sweep["report"])
@@ -90,14 +89,13 @@ class JobValidator:
             report=self._reports[report_id],
             confirm=sweep["confirm"],
             cache=sweep["cache"],
-            trials=sweep["tuning"]["trials"],
             sweep_name=tracking["name"],
             note=tracking["note"],
             tags=tracking["tags"],
         )
 
 
-def _format_unknown_top_level_key(key: str, data: dict[str, Any]) -> str:
+def _format_unknown_top_level_key(key: str, data: dict[str, object]) -> str:
     nested = [
         f"{name}.{key}" for name, item in data.items() if isinstance(item, dict) and key in item
     ]
@@ -108,20 +106,20 @@ def _format_unknown_top_level_key(key: str, data: dict[str, Any]) -> str:
     return format_unknown_key("", key, _TOP_LEVEL_KEYS)
 
 
-def check_sweep(candidates: Sequence[ValidatedJob]) -> None:
+def check_sweep(jobs: Sequence[ValidatedJob]) -> None:
     """Refuse a setting that takes effect in none of the jobs."""
-    jobs = [candidate.validated for candidate in candidates]
-    used = {key for job in jobs for key in job.explicit_keys if key not in job.unused_keys}
-    for job in jobs:
-        if messages := [text for key, text in job.unused_keys.items() if key not in used]:
+    configs = [job.validated for job in jobs]
+    used = {key for config in configs for key in config.explicit_keys - config.unused_keys.keys()}
+    for config in configs:
+        if messages := [text for key, text in config.unused_keys.items() if key not in used]:
             raise InputError(" ".join(messages))
-    if len({candidate.uri for candidate in candidates}) > 1:
+    if len({job.uri for job in jobs}) > 1:
         raise InputError("tracking.uri must be the same for all the jobs of a sweep.")
-    schemas = {id(job.schema): job.schema for job in jobs}.values()
+    schemas = {id(config.schema): config.schema for config in configs}.values()
     curves = {curve.name for schema in schemas for curve in schema.curves}
     scalars = {scalar.name for schema in schemas for scalar in schema.scalars}
-    report = candidates[0].report
-    envs = {id(job.config.env): job.config.env for job in jobs}.values()
+    report = jobs[0].report
+    envs = {id(c.config.env): c.config.env for c in configs}.values()
     tasks = {str(name) for env in envs for name in (env.name, env.options.get("id", env.name))}
     # A key may be a panel's title, which starts with the task's name.
     scored_tasks = [title.partition(", ")[0] for title in report.reference_scores or ()]
@@ -136,12 +134,10 @@ def check_sweep(candidates: Sequence[ValidatedJob]) -> None:
             )
 
 
-def create_jobs(
-    candidates: Sequence[ValidatedJob], first: int = 0, beside: Sequence[ValidatedJob] = ()
-) -> list[Job]:
-    """Jobs numbered from `first`, each named by how it differs from the others and `beside`."""
-    labels = names.create_names([names.flatten_options(c.config) for c in [*candidates, *beside]])
+def create_jobs(jobs: Sequence[ValidatedJob]) -> list[Job]:
+    """Number the jobs, and name each by how it differs from the others."""
+    labels = names.create_names([names.flatten_options(job.config) for job in jobs])
     return [
-        Job(first + index, label, candidate.experiment, candidate.config, candidate.overrides)
-        for index, (candidate, label) in enumerate(zip(candidates, labels, strict=False))
+        Job(index, label, job.experiment, job.config, job.overrides)
+        for index, (job, label) in enumerate(zip(jobs, labels, strict=True))
     ]

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -31,7 +30,7 @@ _PLAIN_TEXT = r"(?:(?!\$\{oc\.env:).)*"
 
 
 def bind_stored_secrets(
-    configs: Iterable[Mapping[str, Any]], directories: Sequence[str], trust: bool
+    configs: Iterable[Mapping[str, object]], directories: Sequence[str], trust: bool
 ) -> None:
     """Read each reference's value, and renew its fingerprint in place.
 
@@ -39,8 +38,8 @@ def bind_stored_secrets(
     """
     references = [pair for config in configs for pair in iterate_references(config)]
     # A stored sweep names its directories, and an imported one could name its own artifacts.
-    own = [path for path in directories if "artifacts" not in Path(path).parts]
-    values = _YamlValues(own if references else [])
+    user_directories = [path for path in directories if "artifacts" not in Path(path).parts]
+    values = _YamlValues(user_directories if references else [])
     for key, stored in references:
         if stored["reference"] == REDACTED:
             current = values.bind_literal(key, stored)
@@ -50,7 +49,7 @@ def bind_stored_secrets(
         stored.update(current)
 
 
-def refuse_changed_secrets(stored: Any, current: Any) -> None:
+def refuse_changed_secrets(stored: object, current: object) -> None:
     for key in list_changed_secrets(stored, current):
         raise InputError(
             f"Resuming would mix results of two values of {key}. Restore the value that the sweep"
@@ -128,7 +127,7 @@ def _get_last_part(key: str) -> str:
     return re.sub(r"(\.\d+|\[\d+\])+$", "", key.strip()).rpartition(".")[2].lstrip("+")
 
 
-def _iterate_texts(key: str, value: Any) -> Iterator[tuple[str, str]]:
+def _iterate_texts(key: str, value: object) -> Iterator[tuple[str, str]]:
     if isinstance(value, dict):
         for name, item in value.items():
             yield from _iterate_texts(_get_last_part(name), item)
@@ -136,7 +135,7 @@ def _iterate_texts(key: str, value: Any) -> Iterator[tuple[str, str]]:
         for item in value:
             yield from _iterate_texts(key, item)
     elif key == "runs":
-        for name, _, text in (word.partition("=") for word in split_words(value)):
+        for name, _, text in (word.partition("=") for word in split_words(str(value))):
             yield _get_last_part(name), text.strip("'\"")
     else:
-        yield key, value
+        yield key, str(value)

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.config import targets
-from pipeline.config.config_files import GROUPS
-from pipeline.config.schema.run_config import RunConfig
+from pipeline.config.config_files import COMPONENT_GROUPS, GROUPS
+from pipeline.config.schema.run_config import Component
 from pipeline.config.validation.checks import validate_config
 from pipeline.config.validation.stored_secrets import bind_stored_secrets
 from pipeline.core.errors import InputError
@@ -16,25 +16,22 @@ from pipeline.core.errors import InputError
 
 def validate_stored_configs(
     configs: Sequence[Mapping[str, Any]],
-    own: Sequence[str],
-    stored: Sequence[str],
+    explicit_directories: Sequence[str],
+    stored_directories: Sequence[str],
     trust: bool,
     stored_modules: Mapping[str, bytes],
 ) -> list[str]:
     """Check stored configs for running, and return the config directories that they may use.
 
-    `own` holds the directories that this command names, and `stored` those of the stored sweep.
     `stored_modules`, by relative path, are imported where no directory has a module of their name.
     """
-    working_directory = Path.cwd()
-    inside = [
-        f
-        for f in stored
-        if trust or (working_directory / f).resolve().is_relative_to(working_directory.resolve())
+    permitted = [
+        directory
+        for directory in stored_directories
+        if Path(directory).is_dir()
+        and (trust or Path(directory).resolve().is_relative_to(Path.cwd().resolve()))
     ]
-    directories = list(
-        dict.fromkeys([*own, *filter(lambda directory: Path(directory).is_dir(), inside)])
-    )
+    directories = list(dict.fromkeys([*explicit_directories, *permitted]))
     named = {
         word
         for directory in [str(targets.CONF), *directories]
@@ -47,8 +44,7 @@ def validate_stored_configs(
         targets.add_stored_modules(stored_modules, directories)
     bind_stored_secrets(configs, directories, trust)
     for data in configs:
-        config = RunConfig.from_dict(dict(data))
-        for part in filter(None, (config.env, config.agent, config.features)):
+        for part in (Component.from_dict(data[key]) for key in COMPONENT_GROUPS if key in data):
             module, _, attribute = part.target.rpartition(".")
             if module == "__main__" and attribute not in vars(sys.modules[module]):
                 raise InputError(

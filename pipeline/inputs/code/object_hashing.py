@@ -97,7 +97,7 @@ class ObjectHasher:
     def _add_label(self, *label: object) -> None:
         self._digest.update(f"{label!r}\0".encode())
 
-    def _add_value(self, value: Any) -> None:
+    def _add_value(self, value: object) -> None:
         if isinstance(value, str | PurePath):
             text = str(value).replace("\r\n", "\n")
             if os.path.isabs(text):  # noqa: PTH117 (its directory depends on the checkout)
@@ -169,11 +169,11 @@ class ObjectHasher:
         digest, self._digest = self._digest, outer_digest
         return digest.digest()
 
-    def _visit_namespace(self, namespace: Mapping[str, Any]) -> bool:
+    def _visit_namespace(self, namespace: Mapping[str, object]) -> bool:
         """Record the module of these globals. Return whether it is the user's."""
         if not user_modules.is_user_namespace(namespace):
             return False
-        name = namespace.get("__name__", "")
+        name = str(namespace.get("__name__", ""))
         user_modules.track_current_module(name)
         if user_modules.is_outdated(namespace):
             raise RunError(
@@ -232,7 +232,9 @@ class ObjectHasher:
                 is_set = isinstance(constant, frozenset)
                 self._add_label(sorted(map(repr, constant)) if is_set else constant)
 
-    def _bind_global(self, scope: Mapping[str, Any], key: str, attributes: Iterable[str]) -> None:
+    def _bind_global(
+        self, scope: Mapping[str, object], key: str, attributes: Iterable[str]
+    ) -> None:
         name = f"{scope.get('__name__')}.{key}"
         if key not in scope or key.startswith("__"):
             return
@@ -268,7 +270,7 @@ def _has_current_time(text: str) -> bool:
     return any(first <= "".join(fields) <= last for fields in _TIMESTAMP.findall(text))
 
 
-def _find_globals(cls: type) -> Mapping[str, Any]:
+def _find_globals(cls: type) -> Mapping[str, object]:
     """Return the globals of the module that defines `cls`, even if that was unloaded."""
     methods = (member for member in vars(cls).values() if isinstance(member, FunctionType))
     scopes = (f.__globals__ for f in methods if f.__globals__.get("__name__") == cls.__module__)

@@ -30,7 +30,7 @@ _lasting_reads: set[tuple[str, Path]] = set()
 
 
 @cache
-def install_hook(is_user_namespace: Callable[[Mapping[str, Any]], bool]) -> None:
+def install_hook(is_user_namespace: Callable[[Mapping[str, object]], bool]) -> None:
     """A hook cannot be removed, so only a process that runs a plug-in installs it."""
 
     def handle_event(event: str, arguments: tuple[Any, ...]) -> None:
@@ -44,7 +44,7 @@ def install_hook(is_user_namespace: Callable[[Mapping[str, Any]], bool]) -> None
 
 
 def _list_user_frames(
-    frame: FrameType | None, is_user_namespace: Callable[[Mapping[str, Any]], bool]
+    frame: FrameType | None, is_user_namespace: Callable[[Mapping[str, object]], bool]
 ) -> list[FrameType]:
     """Return the user's frames that this package called, innermost first. Imports give none."""
     frames: list[FrameType] = []

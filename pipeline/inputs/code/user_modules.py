@@ -206,7 +206,7 @@ def is_edited(name: str, source: Source) -> bool:
     return not path.is_file() or Source(path, path.read_bytes()) != source
 
 
-def is_outdated(namespace: Mapping[str, Any]) -> bool:
+def is_outdated(namespace: Mapping[str, object]) -> bool:
     """Return whether these globals belong to a module that was unloaded after an edit."""
     return _OUTDATED_KEY in namespace
 

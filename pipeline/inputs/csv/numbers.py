@@ -65,7 +65,7 @@ def split_number(text: str) -> NumberText | None:
 
 @lru_cache(maxsize=1024)
 def _parse_affixes(prefix: str, suffix: str) -> tuple[int, str, str, bool]:
-    """Take the sign out of the text around the digits. Any other `-+()` belongs to the unit."""
+    """Take the sign out of the text around the digits. Every other `-+()` belongs to the unit."""
     signs = "#".join(re.sub(r"[^-+()]", "", affix) for affix in (prefix, suffix))
     if signs in _SIGNS:
         prefix, suffix = (re.sub(r"[-+()]", "", affix) for affix in (prefix, suffix))

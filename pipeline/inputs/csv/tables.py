@@ -11,9 +11,7 @@ import numpy as np
 
 from pipeline.core.arrays import Floats, Integers
 from pipeline.core.errors import InputError
-from pipeline.inputs.csv.numbers import NumberText, split_number
-from pipeline.inputs.csv.numbers import is_missing as is_missing
-from pipeline.inputs.csv.numbers import is_number as is_number
+from pipeline.inputs.csv.numbers import NumberText, is_missing, split_number
 
 
 def normalize_header(name: str) -> str:
@@ -35,7 +33,7 @@ class Column(NamedTuple):
         return np.bincount(self.codes)
 
     def find_rows(self, text: str) -> Integers:
-        return np.flatnonzero(np.array([own == text for own in self.texts])[self.codes])
+        return np.flatnonzero(np.array([item == text for item in self.texts])[self.codes])
 
 
 @dataclass(frozen=True)

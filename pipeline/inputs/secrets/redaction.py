@@ -56,8 +56,8 @@ def record_secret_key(key: str) -> None:
 
 
 def is_secret_key(key: str) -> bool:
-    """Whether `key` is an option that is typed as a secret, or lies inside one."""
-    return any(f"{key}.".startswith((f"{own}.", f"{own}[")) for own in _secret_keys)
+    """Whether `key` is an option that has a secret type, or lies inside one."""
+    return any(f"{key}.".startswith((f"{secret}.", f"{secret}[")) for secret in _secret_keys)
 
 
 def _is_reference(value: object) -> bool:
@@ -161,7 +161,7 @@ def redact_override(override: str) -> str:
     is_parent = unquoted.startswith(("{", "[")) and any(
         k.startswith(f"{name}.") for k in _secret_keys
     )
-    is_parent |= any(own in value for own in _secret_keys) and name.startswith(("runs", "hydra"))
+    is_parent |= any(k in value for k in _secret_keys) and name.startswith(("runs", "hydra"))
     if (is_parent or is_secret_key(name)) and not _is_reference(unquoted):
         return f"{key}={REDACTED}"
     if _SECRET_KEY.search(name) and not _is_reference(unquoted):
@@ -198,7 +198,7 @@ def redact_arguments(arguments: Sequence[str]) -> list[str]:
 
 
 def redact_command(command: str) -> str:
-    """Redact a stored command again, once the options that are typed as secrets are known."""
+    """Redact a stored command again, once the options that have a secret type are known."""
     return shlex.join(redact_arguments(shlex.split(command))) if _secret_keys else command
 
 
@@ -212,7 +212,7 @@ def _redact_line(line: str) -> str:
     return line if redacted == words else shlex.join(redacted)
 
 
-def redact_config(config: Any, key: str = "") -> Any:
+def redact_config(config: object, key: str = "") -> Any:
     """Return a copy of plain config data, `hydra` node included, without credentials.
 
     Args:

@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 from pipeline.config.hydra.planning import Planner
 from pipeline.config.hydra.sources import initialize_hydra
-from pipeline.config.moved_targets import MOVED_TARGETS
 from pipeline.config.targets import load_target
 from pipeline.config.validation.components import load_packaged_components
 from pipeline.core.errors import InputError
@@ -195,13 +194,6 @@ def test_yaml_values_are_read_as_their_author_meant(write_file):
         (job,) = Planner(loader, ["experiment=mine"]).plan_grid(multirun=False)
     assert [job.config[key] for key in ("steps", "seed", "label")] == [500, 10, "no"]
     assert (job.report.title, job.report.x_label, job.tags) == ("2026", "3.10", {"at": "1:30"})
-
-
-def test_a_moved_target_is_refused_with_its_replacement(write_file):
-    write_file("conf/agent/mine.yaml", "_target_: pipeline.agents.one_step.Sarsa\n")
-    with pytest.raises(InputError, match=r"^[^\n]*replace it with pipeline\.agents\.Sarsa$"):
-        plan_jobs("agent=mine", "conf")
-    assert all(callable(load_target("agent", target)) for target in MOVED_TARGETS.values())
 
 
 @pytest.mark.parametrize("group", ["env", "agent", "features"])
