@@ -1,14 +1,16 @@
-"""A chart as plain data: axes and layers, in data coordinates, with no drawing code."""
+"""Figures and charts as plain data: axes and layers, in data coordinates, with no drawing code."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from pipeline.core.arrays import Array, Booleans, Floats
-from pipeline.figures.styles import TEXT_COLOR, LineStyle
+from pipeline.figures.styles import MUTED, TEXT_COLOR, LineStyle
 
 type Limits = tuple[float | None, float | None]
+_MAX_GROUPS_WITH_ALL_CHARTS = 6
+_MAX_LEGEND_ENTRIES = 24
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,30 @@ class Axis:
     ticks: dict[float, str] | None = None
     integer: bool = False
     linear_threshold: float = 1.0  # an asinh axis is linear below about this value, and log above
+
+    def transform_values(self, values: Array | float) -> Array:
+        """Map data to a space in which distances are proportional to those on the page."""
+        values = np.asarray(values, np.float64)
+        if self.scale == "linear":
+            return values
+        if self.scale == "log":
+            return np.log10(np.where(values > 0, values, np.nan))
+        return np.arcsinh(values / self.linear_threshold)
+
+    def invert_value(self, value: float | Array) -> float:
+        if self.scale == "linear":
+            return float(value)
+        return float(10**value if self.scale == "log" else np.sinh(value) * self.linear_threshold)
+
+    def compute_fractions(self, values: Array | float) -> Array:
+        """Return the positions of `values`: 0 at the lower of `limits`, and 1 at the upper."""
+        low, high = self.transform_values(np.array(self.limits))
+        fractions: Array = (self.transform_values(values) - low) / (high - low)
+        return fractions
+
+    def locate_fraction(self, fraction: float) -> float:
+        low, high = self.transform_values(np.array(self.limits))
+        return self.invert_value(low + fraction * (high - low))
 
 
 class Line(NamedTuple):
@@ -37,7 +63,22 @@ class Line(NamedTuple):
     interval: tuple[Floats, Floats] | None = None
     discrete: bool = False
     horizontal_interval: bool = False
-    affects_limits: bool = True
+
+    def create_error_bars(self) -> Line | None:
+        if not (self.interval and self.discrete):
+            return None
+        ends = np.column_stack([*self.interval, np.full(len(self.x), np.nan)]).ravel()
+        x, y = (ends, self.y.repeat(3)) if self.horizontal_interval else (self.x.repeat(3), ends)
+        return Line(x, y, LineStyle(self.style.color, width=max(0.7, 0.6 * self.style.width)))
+
+    def find_marked_points(self) -> Booleans:
+        """Return all points if `discrete`, else those between two gaps, which no line shows."""
+        is_finite = np.isfinite(self.x + self.y)
+        if self.discrete:
+            return is_finite
+        padded = np.concatenate([[False], is_finite, [False]])
+        isolated: Booleans = is_finite & ~padded[:-2] & ~padded[2:] & bool(self.style.width)
+        return isolated
 
 
 class Polygons(NamedTuple):
@@ -107,12 +148,49 @@ class Chart:
     aspect: float | None = None
     row_count: int | None = None
 
+    def select_layers[Kind](self, kind: type[Kind]) -> list[Kind]:
+        return [layer for layer in self.layers if isinstance(layer, kind)]
 
-def find_isolated_points(y: Array) -> Booleans:
-    """Return where `y` has a value between two gaps. A line alone would not show such a point."""
-    is_finite = np.concatenate([[False], np.isfinite(y), [False]])
-    isolated: Booleans = is_finite[1:-1] & ~is_finite[:-2] & ~is_finite[2:]
-    return isolated
+
+@dataclass(frozen=True)
+class FigureSpec:
+    """Charts in groups, such as the curves of one panel. A group's first chart is its main one.
+
+    Attributes:
+        caption: What the marks mean, as a phrase.
+        extra_legend: Entries that no layer provides.
+    """
+
+    groups: list[list[Chart]]
+    caption: str = ""
+    extra_legend: dict[str, LineStyle] = field(default_factory=dict)
+    title: str = ""
+
+    @property
+    def charts(self) -> list[Chart]:
+        return [chart for group in self.groups for chart in group]
+
+    def select_printed_groups(self) -> list[list[Chart]]:
+        """Return the groups of an image file, which has room for fewer charts than the report."""
+        if len(self.groups) > _MAX_GROUPS_WITH_ALL_CHARTS:
+            return [group[:1] for group in self.groups]
+        return self.groups
+
+    def list_line_styles(self) -> dict[str, LineStyle]:
+        return {
+            layer.name: layer.style
+            for chart in self.charts
+            for layer in chart.layers
+            if isinstance(layer, Line | EdgeMarkers) and layer.name
+        }
+
+    def create_legend(self) -> dict[str, LineStyle]:
+        styles = self.list_line_styles()
+        listed = [name for name, style in styles.items() if style != MUTED][:_MAX_LEGEND_ENTRIES]
+        legend = {name: styles[name] for name in listed}
+        if len(listed) < len(styles):
+            legend[f"{len(styles) - len(listed)} others"] = MUTED
+        return legend | self.extra_legend
 
 
 def compute_color_limits(*arrays: Floats) -> tuple[float, float]:

@@ -4,7 +4,6 @@ import math
 import re
 import textwrap
 import unicodedata
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # `testbed list` formats numbers, and needs no schema
@@ -16,7 +15,7 @@ STATISTIC_LABELS = {
     "mean": "mean",
     "optimality_gap": "optimality gap",
 }
-_PREFIXES = {3: "k", 6: "M", 9: "G"}
+SI_PREFIXES = {3: "k", 6: "M", 9: "G"}
 
 
 def get_label(report: ReportOptions, name: str, default: str | None = None) -> str:
@@ -61,29 +60,9 @@ def wrap_text(text: str, max_columns: int, max_lines: int = 3) -> list[str]:
     return lines
 
 
-def format_ticks(values: Sequence[float]) -> list[str]:
-    """Return the shortest labels that tell evenly spaced `values` apart, such as 0, 50k, 100k."""
-    if len(values) < 2:
-        return [f"{value:g}" for value in values]
-    step, largest = abs(values[1] - values[0]), max(map(abs, values))
-    exponent = math.floor(math.log10(largest))
-    if not -4 <= exponent < 12:
-        digits = max(0, exponent - math.floor(math.log10(step))) + 2
-        return [f"{value:.{digits}g}" if abs(value) > step / 2 else "0" for value in values]
-    power = 0 if exponent < 4 or step < 10 ** (exponent // 3 * 3 - 2) else exponent // 3 * 3
-    unit_step = step / 10**power
-    decimals = next(
-        (count for count in range(16) if abs(round(unit_step, count) / unit_step - 1) < 1e-3), 16
-    )
-    return [
-        f"{value / 10**power:z.{decimals}f}{_PREFIXES.get(power, '')}" if value else "0"
-        for value in values
-    ]
-
-
 def format_log_tick(value: float) -> str:
     """Return a label that needs no other tick for its precision."""
     power = int(math.log10(value)) // 3 * 3 if value >= 1e4 else 0
-    if power in _PREFIXES:
-        return f"{value / 10**power:.3g}{_PREFIXES[power]}"
+    if power in SI_PREFIXES:
+        return f"{value / 10**power:.3g}{SI_PREFIXES[power]}"
     return f"{value:.4g}" if value >= 1000 else f"{value:.3g}"

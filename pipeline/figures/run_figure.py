@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.figures.chart import Chart
+from pipeline.figures.chart import Chart, FigureSpec
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class RunFigure:
     def render_png(self) -> bytes:
         from pipeline.figures.render.raster import render_png  # imports Matplotlib
 
-        return render_png(self.title, self.charts)
+        return render_png(FigureSpec([list(self.charts)], title=self.title))
 
     def save(self, path: Path) -> None:
         """Write the PNG file. A drawing error is reported, and the run keeps its results."""

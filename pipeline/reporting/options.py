@@ -53,11 +53,9 @@ def find_ineffective_options(comparison: Comparison) -> dict[str, str]:
                 messages[key] = f"report.{key}=log does not apply to this axis of {report.figure}."
     if report.spread and not any(s.traces for panel in comparison.panels for s in panel.settings):
         messages["spread"] = "report.spread needs single replicates' curves: rerun these runs."
-    line_names = [
-        name
-        for spec in specs.values()
-        for name in (*spec.list_line_styles(), *spec.list_axis_texts())
-    ]
+    line_names = [name for spec in specs.values() for name in spec.list_line_styles()]
+    for chart in (chart for spec in specs.values() for chart in spec.charts):
+        line_names += filter(None, [chart.title, *(chart.x.ticks or {}).values()])
     for key, names, known in _list_name_options(report, unlabelled, line_names):
         if unknown := [name for name in names if name not in known]:
             suggestion = format_suggestion(

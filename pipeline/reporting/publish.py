@@ -8,8 +8,7 @@ from pipeline.analysis.results import Comparison
 from pipeline.figures.charts.comparison.catalog import build_figure_specs
 from pipeline.figures.render.interactive import is_interactive
 from pipeline.figures.render.layout import lay_out_figure
-from pipeline.reporting.html.page_images import PageImage, create_page_images
-from pipeline.reporting.html.report import render_report
+from pipeline.reporting.html.report import PageImage, create_page_images, render_report
 from pipeline.reporting.tables import rows as tables
 from pipeline.reporting.tables.latex import render_latex
 from pipeline.reporting.text.methods import describe_methods
@@ -19,7 +18,7 @@ from pipeline.reporting.text.tuning import TUNING_COLUMNS, generate_tuning_rows
 def create_figures(comparison: Comparison) -> dict[str, Figure]:
     """Return the figures that fit `comparison` by name, the main one first."""
     return {
-        name: lay_out_figure(spec, comparison.title, comparison.report).figure
+        name: lay_out_figure(spec, comparison.report).figure
         for name, spec in build_figure_specs(comparison).items()
     }
 
@@ -30,7 +29,7 @@ def render_files(comparison: Comparison, rerun_command: str) -> dict[str, Any]:
     files: dict[str, Any] = {}
     images: dict[str, list[PageImage]] = {}
     for name, spec in specs.items():
-        layout = lay_out_figure(spec, comparison.title, report)
+        layout = lay_out_figure(spec, report)
         for file_format in report.formats:
             files[f"{name}.{file_format}"] = layout.figure.render_file(file_format)
         if not is_interactive(name, spec):

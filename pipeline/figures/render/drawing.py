@@ -1,6 +1,5 @@
 """Draws one chart on a Matplotlib Axes."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,19 +9,13 @@ from matplotlib import rcParams, ticker
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.lines import Line2D
+from matplotlib.typing import LineStyleType
+from numpy.typing import ArrayLike
 
-from pipeline.figures.chart import (
-    Axis,
-    Chart,
-    Heatmap,
-    Layer,
-    Line,
-    Polygons,
-    Text,
-    find_isolated_points,
-)
-from pipeline.figures.labels import format_log_tick, format_ticks, truncate_text
-from pipeline.figures.render.limits import create_locator, resolve_chart
+from pipeline.figures.chart import Axis, Chart, Heatmap, Layer, Line, Polygons, Text
+from pipeline.figures.labels import truncate_text
+from pipeline.figures.render.limits import resolve_chart
+from pipeline.figures.render.ticks import LinearFormatter, create_tickers
 from pipeline.figures.styles import BAND_ALPHA, MUTED, LineStyle
 
 CHARACTER_WIDTH = 0.6  # in units of the font size
@@ -31,16 +24,10 @@ _STRIPE_COLOR = "#f4f4f4"
 _MARKER_SPACING = 8  # markers along a curve
 
 
-class _LinearFormatter(ticker.Formatter):
-    def __call__(self, x: float, pos: int | None = None) -> str:
-        return f"{x:g}"
-
-    def format_ticks(self, values: list[float]) -> list[str]:
-        return [self.fix_minus(label) for label in format_ticks(values)]
-
-
-def create_line_artist(style: LineStyle, x: Any = (), y: Any = (), **properties: Any) -> Line2D:
-    dashes: Any = (0, style.dashes) if style.dashes else "solid"
+def create_line_artist(
+    style: LineStyle, x: ArrayLike = (), y: ArrayLike = (), **properties: Any
+) -> Line2D:
+    dashes: LineStyleType = (0, style.dashes) if style.dashes else "solid"
     return Line2D(
         x,
         y,
@@ -57,13 +44,13 @@ def create_line_artist(style: LineStyle, x: Any = (), y: Any = (), **properties:
 
 def draw_chart(axes: Axes, chart: Chart, width: float, height: float) -> None:
     """Draw the layers and ticks of `chart`. `width` and `height` are the plot's, in font sizes."""
-    chart, x_limits, y_limits = resolve_chart(chart)
+    chart = resolve_chart(chart)
     axes.set_autoscale_on(False)
     for axis, set_scale in (chart.x, axes.set_xscale), (chart.y, axes.set_yscale):
         if axis.scale != "linear":
             options = {"linear_width": axis.linear_threshold} if axis.scale == "asinh" else {}
             set_scale(axis.scale, **options)
-    axes.set(xlim=x_limits, ylim=y_limits)
+    axes.set(xlim=chart.x.limits, ylim=chart.y.limits)
     _set_ticks(axes.xaxis, chart.x, width / CHARACTER_WIDTH)
     if chart.row_count is None:
         _set_ticks(axes.yaxis, chart.y, height)
@@ -100,42 +87,14 @@ def _join_muted_lines(layers: Sequence[Layer]) -> list[Layer]:
     return [Line(x, y, MUTED), *(layer for layer in layers if id(layer) not in muted)]
 
 
-def list_tick_labels(axis: mpl_axis.Axis) -> list[str]:
-    """Return the labels of the ticks of `axis` without creating the ticks, which is slow."""
-    return axis.get_major_formatter().format_ticks(list(axis.get_majorticklocs()))
-
-
 def _set_ticks(target: mpl_axis.Axis, axis: Axis, length: float) -> None:
     """`length` is in characters for an x axis, and in lines of text for a y axis."""
     is_horizontal = isinstance(target, mpl_axis.XAxis)
-    target.set_minor_locator(ticker.NullLocator())
-    if axis.ticks is not None:
-        size = max(map(len, axis.ticks.values()), default=0) + 1 if is_horizontal else 1.5
-        ticks = _thin_ticks(target, axis.ticks, size / length)
-        target.set_major_locator(ticker.FixedLocator(list(ticks)))
-        target.set_major_formatter(ticker.FixedFormatter(list(ticks.values())))
-        return
-    decades = np.ptp(np.log10(target.get_view_interval())) if axis.scale == "log" else math.inf
-    if axis.scale == "linear" or decades < 0.7:
-        interval_count = int(np.clip(length / (6 if is_horizontal else 2.2), 3, 7))
-        target.set_major_locator(create_locator(axis, interval_count))
-        target.set_major_formatter(_LinearFormatter())
-        return
-    if axis.scale == "log":
-        subs = (1,) if decades > 2.2 else (1, 2, 5)
-        target.set_major_locator(ticker.LogLocator(subs=subs, numticks=9))
-    target.set_major_formatter(ticker.FuncFormatter(lambda value, _: format_log_tick(value)))
-
-
-def _thin_ticks(target: mpl_axis.Axis, ticks: dict[float, str], gap: float) -> dict[float, str]:
-    """Drop each tick that is closer than `gap`, a fraction of the axis, to the previous one."""
-    positions = target.get_transform().transform(np.array([*target.get_view_interval(), *ticks]))
-    fractions = (positions[2:] - positions[0]) / (positions[1] - positions[0])
-    kept, previous = {}, -np.inf
-    for (value, label), fraction in zip(ticks.items(), fractions, strict=True):
-        if abs(fraction - previous) >= gap:
-            kept[value], previous = label, fraction
-    return kept
+    label_length = max(map(len, (axis.ticks or {}).values()), default=0)
+    label_size, interval_size = (label_length + 1, 6) if is_horizontal else (1.5, 2.2)
+    interval_count = int(np.clip(length / interval_size, 3, 7))
+    locator, formatter = create_tickers(axis, interval_count, label_size / length)
+    target.set(major_locator=locator, major_formatter=formatter, minor_locator=ticker.NullLocator())
 
 
 def _draw_row_labels(axes: Axes, labels: dict[float, str], max_columns: int) -> None:
@@ -158,35 +117,16 @@ def _draw_row_labels(axes: Axes, labels: dict[float, str], max_columns: int) -> 
 def _draw_line(axes: Axes, line: Line, phase: float, has_curve_markers: bool) -> None:
     """`phase`, from 0 to 1, offsets the markers along a curve from those of the other curves."""
     style, order = line.style, 1.6 if line.style == MUTED else 3
-    if line.interval:
-        low, high = line.interval
-        position = line.y if line.horizontal_interval else line.x
-        if line.discrete:
-            ends = np.column_stack([low, high, np.full(len(low), np.nan)]).ravel()
-            x, y = (
-                (ends, position.repeat(3))
-                if line.horizontal_interval
-                else (position.repeat(3), ends)
-            )
-            bar_style = LineStyle(style.color, width=max(0.7, 0.6 * style.width))
-            axes.add_line(create_line_artist(bar_style, x, y, zorder=2))
-        else:
-            fill = axes.fill_betweenx if line.horizontal_interval else axes.fill_between
-            fill(
-                position,
-                low,
-                high,
-                color=style.color,
-                alpha=BAND_ALPHA * style.alpha,
-                lw=0,
-                zorder=2,
-            )
-    is_marked = np.ones(len(line.y), np.bool_)
-    if not line.discrete:
-        is_marked = find_isolated_points(line.x + line.y) & bool(style.width)
-        if has_curve_markers and style.marker:
-            spacing = max(1, len(line.y) // _MARKER_SPACING)
-            is_marked[int(phase * spacing) :: spacing] = True
+    if bars := line.create_error_bars():
+        axes.add_line(create_line_artist(bars.style, bars.x, bars.y, zorder=2))
+    elif line.interval:
+        fill = axes.fill_betweenx if line.horizontal_interval else axes.fill_between
+        position, alpha = line.y if line.horizontal_interval else line.x, BAND_ALPHA * style.alpha
+        fill(position, *line.interval, color=style.color, alpha=alpha, lw=0, zorder=2)
+    is_marked = line.find_marked_points()
+    if has_curve_markers and style.marker:
+        spacing = max(1, len(line.y) // _MARKER_SPACING)
+        is_marked[int(phase * spacing) :: spacing] = True
     style = style._replace(marker=(style.marker or "o") if is_marked.any() else "")
     properties = {"markevery": is_marked, "zorder": order, "label": line.name or None}
     axes.add_line(create_line_artist(style, line.x, line.y, **properties))
@@ -199,4 +139,4 @@ def _draw_heatmap(axes: Axes, heatmap: Heatmap) -> None:
     axes.grid(False)
     mesh = axes.pcolormesh(x, y, heatmap.values, cmap="viridis", vmin=low, vmax=high)
     bar = axes.figure.colorbar(mesh, cax=axes.inset_axes((1.02, 0, 0.04, 1)), label=heatmap.label)
-    bar.formatter = _LinearFormatter()
+    bar.formatter = LinearFormatter()

@@ -1,15 +1,13 @@
 """Converts line charts to the JSON data that page/report.js draws."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from pipeline.analysis.curves import select_indices
 from pipeline.core.arrays import Array
-from pipeline.figures.chart import Chart, Line, ReferenceLine
+from pipeline.figures.chart import Chart, FigureSpec, Line, ReferenceLine
 from pipeline.figures.render.limits import fit_limits
-from pipeline.figures.spec import FigureSpec
 from pipeline.figures.styles import MUTED
 
 # These bound the size of the page.
@@ -19,14 +17,13 @@ _TOTAL_POINTS = 30_000
 
 def is_interactive(name: str, spec: FigureSpec) -> bool:
     """The page's chart library draws only lines that are functions of x."""
-    layers = [layer for group in spec.groups for chart in group for layer in chart.layers]
-    is_swapped = any(isinstance(layer, Line) and layer.horizontal_interval for layer in layers)
-    return name in ("overlay", "evaluation") and not is_swapped
+    lines = [line for chart in spec.charts for line in chart.select_layers(Line)]
+    return name in ("overlay", "evaluation") and not any(line.horizontal_interval for line in lines)
 
 
-def convert_figures(specs: dict[str, FigureSpec]) -> dict[str, list[list[dict[str, Any]]]]:
+def convert_figures(specs: dict[str, FigureSpec]) -> dict[str, list[list[dict[str, object]]]]:
     """Return the data of each chart of each group of `specs`. The charts share a size budget."""
-    charts = [chart for spec in specs.values() for group in spec.groups for chart in group]
+    charts = [chart for spec in specs.values() for chart in spec.charts]
     max_background = _MAX_BACKGROUND_LINES // max(1, len(charts))
     line_count = sum(len(_select_lines(chart, max_background)) for chart in charts)
     point_count = int(np.clip(_TOTAL_POINTS // max(1, line_count), _MIN_POINTS, _MAX_POINTS))
@@ -43,13 +40,13 @@ def _select_lines(chart: Chart, max_background: int) -> list[Line]:
     """Return an even sample of the muted lines and single replicates, then all other lines."""
     background: list[Line] = []
     foreground: list[Line] = []
-    for line in (layer for layer in chart.layers if isinstance(layer, Line)):
+    for line in chart.select_layers(Line):
         is_background = line.style == MUTED or not (line.name or line.interval)
         (background if is_background else foreground).append(line)
     return [background[i] for i in select_indices(len(background), max_background)] + foreground
 
 
-def _convert_chart(chart: Chart, max_background: int, point_count: int) -> dict[str, Any]:
+def _convert_chart(chart: Chart, max_background: int, point_count: int) -> dict[str, object]:
     x_arrays: dict[tuple[float, ...], int] = {}  # most lines share their x
     lines = []
     for line in _select_lines(chart, max_background):
@@ -81,7 +78,7 @@ def _convert_chart(chart: Chart, max_background: int, point_count: int) -> dict[
         }
         for key, axis in (("x", chart.x), ("y", chart.y))
     }
-    references = [layer._asdict() for layer in chart.layers if isinstance(layer, ReferenceLine)]
+    references = [layer._asdict() for layer in chart.select_layers(ReferenceLine)]
     return {**axes, "xArrays": list(x_arrays), "lines": lines, "references": references}
 
 

@@ -12,16 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from pipeline.config.schema.report_options import ReportOptions
-from pipeline.figures.chart import Chart, Heatmap, ReferenceLine, Text
+from pipeline.figures.chart import Chart, FigureSpec, Heatmap, ReferenceLine, Text
 from pipeline.figures.labels import count_text_columns, truncate_text, wrap_text
-from pipeline.figures.render.drawing import (
-    CHARACTER_WIDTH,
-    create_line_artist,
-    draw_chart,
-    list_tick_labels,
-)
+from pipeline.figures.render.drawing import CHARACTER_WIDTH, create_line_artist, draw_chart
 from pipeline.figures.render.styled_figure import StyledFigure, create_style, use_style
-from pipeline.figures.spec import FigureSpec
 from pipeline.figures.styles import REFERENCE_COLOR
 
 # In inches. The print widths are those of ICML's two-column template.
@@ -41,9 +35,10 @@ class Box(NamedTuple):
 class FigureLayout(NamedTuple):
     figure: StyledFigure
     cells: list[list[Box]]  # [row][column]: each chart with its labels, in points
+    font_size: float
 
 
-def lay_out_figure(spec: FigureSpec, title: str, report: ReportOptions) -> FigureLayout:
+def lay_out_figure(spec: FigureSpec, report: ReportOptions) -> FigureLayout:
     """Draw `spec`. A figure for print (`report.width`) has no caption, and only `report.title`."""
     print_width = _PRINT_WIDTHS[report.width] if isinstance(report.width, str) else report.width
     font_size, dpi = (8, 300) if print_width else (10, 110)
@@ -56,7 +51,9 @@ def lay_out_figure(spec: FigureSpec, title: str, report: ReportOptions) -> Figur
     width = inches * 72 / font_size
     cell_width, max_columns = width / column_count, int(width / CHARACTER_WIDTH)
 
-    title_lines = wrap_text((report.title or "") if print_width else title, int(max_columns / 1.35))
+    title_lines = wrap_text(
+        (report.title or "") if print_width else spec.title, int(max_columns / 1.35)
+    )
     caption_lines = [] if print_width else wrap_text(spec.caption, max_columns)
     caption_top = 0.5 + _TITLE_SIZE * _LINE * len(title_lines)
     top, cells = caption_top + _LINE * len(caption_lines), []
@@ -73,12 +70,8 @@ def lay_out_figure(spec: FigureSpec, title: str, report: ReportOptions) -> Figur
     legend_rows = math.ceil(len(labels) / max(1, width // entry_width))
     height = top + 1.45 * legend_rows + 0.8 * bool(labels)
 
-    texts = [
-        title,
-        *labels,
-        *(text for row in rows for chart in row for text in _list_texts(chart)),
-    ]
-    style = create_style("".join(texts), font_size)
+    texts = [text for row in rows for chart in row for text in _list_texts(chart)]
+    style = create_style("".join([spec.title, *labels, *texts]), font_size)
     with use_style(style):
         figure = StyledFigure((inches, height * font_size / 72), dpi=dpi)
         figure.style = style
@@ -103,7 +96,7 @@ def lay_out_figure(spec: FigureSpec, title: str, report: ReportOptions) -> Figur
                 keys, labels, loc="lower center", ncols=math.ceil(len(labels) / legend_rows)
             )
     points = [[Box(*(font_size * length for length in box)) for box in row] for row in cells]
-    return FigureLayout(figure, points)
+    return FigureLayout(figure, points, font_size)
 
 
 def _arrange_rows(groups: Sequence[list[Chart]], print_width: float | None) -> list[list[Chart]]:
@@ -141,11 +134,12 @@ def _compute_plot_height(row: Sequence[Chart], cell_width: float) -> float:
 
 def _fill_axes(axes: Axes, chart: Chart, cell_width: float, height: float) -> tuple[float, float]:
     """Draw `chart` with its axis labels, and return the left margin and the width of the plot."""
-    has_bar = any(isinstance(layer, Heatmap) for layer in chart.layers)
-    available = cell_width - (_COLOR_BAR if has_bar else _RIGHT)
+    available = cell_width - (_COLOR_BAR if chart.select_layers(Heatmap) else _RIGHT)
     draw_chart(axes, chart, available - (1.2 if chart.row_count else 5), height)
     y_lines = wrap_text(chart.y.label, int((height + 1.5) / 0.55), 2)
-    tick_width = 0.64 * max(map(len, list_tick_labels(axes.yaxis)), default=0) + 1.2
+    # Unlike `get_yticklabels`, this does not create the ticks, which is slow.
+    tick_labels = axes.yaxis.get_major_formatter().format_ticks(list(axes.get_yticks()))
+    tick_width = 0.64 * max(map(len, tick_labels), default=0) + 1.2
     if chart.row_count is None:
         tick_width = max(tick_width, 3.1)  # aligns the plots of most figures
     left = 0.6 + tick_width + _LINE * len(y_lines)

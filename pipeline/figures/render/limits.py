@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
 from pipeline.core.arrays import Array
 from pipeline.figures.chart import (
@@ -33,46 +32,45 @@ def fit_limits(chart: Chart, vertical: bool) -> tuple[float, float]:
     if fixed_low is not None and fixed_high is not None:
         return fixed_low, fixed_high
     coordinates = [np.ravel(part) for part in _collect_coordinates(chart, vertical)]
-    values = _transform_values(axis, np.concatenate([[], *coordinates]))
+    values = axis.transform_values(np.concatenate([[], *coordinates]))
     values = values[np.isfinite(values)]
     low, high = (values.min(), values.max()) if len(values) else (0.0, 1.0)
     data_low, data_high, padding = low, high, _PADDING
     for layer in chart.layers:
         if isinstance(layer, ReferenceLine) and layer.vertical != vertical:
-            value = _transform_values(axis, layer.value)
+            value = axis.transform_values(layer.value)
             is_near = max(data_low - value, value - data_high) <= (data_high - data_low) / 2
             if np.isfinite(value) and (is_near or not layer.optional):
                 low, high = min(low, value), max(high, value)
                 padding = 2.5 * _PADDING if vertical else padding  # leaves room for the label
     if fixed_low is not None:
-        low = _transform_values(axis, fixed_low)
+        low = axis.transform_values(fixed_low)
     if fixed_high is not None:
-        high = _transform_values(axis, fixed_high)
+        high = axis.transform_values(fixed_high)
     margin = padding * (high - low)
     if high - low <= 1e-12 * abs(high):
         margin = max(abs(high) / 20, 0.5 * axis.integer) or 0.5
     return (
-        _invert_value(axis, min(low, high) - margin) if fixed_low is None else fixed_low,
-        _invert_value(axis, max(low, high) + margin) if fixed_high is None else fixed_high,
+        axis.invert_value(min(low, high) - margin) if fixed_low is None else fixed_low,
+        axis.invert_value(max(low, high) + margin) if fixed_high is None else fixed_high,
     )
 
 
-def resolve_chart(chart: Chart) -> tuple[Chart, tuple[float, float], tuple[float, float]]:
-    """Return `chart` with only Line, Polygons, Heatmap and Text layers, and its x and y limits."""
-    x_limits, y_limits = fit_limits(chart, False), fit_limits(chart, True)
-    axes = replace(chart.x, limits=x_limits), replace(chart.y, limits=y_limits)
+def resolve_chart(chart: Chart) -> Chart:
+    """Return `chart` with only Line, Polygons, Heatmap and Text layers, and with fixed limits."""
+    x_axis = replace(chart.x, limits=fit_limits(chart, vertical=False))
+    y_axis = replace(chart.y, limits=fit_limits(chart, vertical=True))
     layers: list[Layer] = []
-    lines = [layer for layer in chart.layers if isinstance(layer, Line)]
     labels: list[tuple[float, bool]] = []
     for layer in chart.layers:
         if isinstance(layer, EdgeMarkers):
-            y = np.full(len(layer.x), _locate_fraction(axes[1], 0.97 if layer.top else 0.03))
+            y = np.full(len(layer.x), y_axis.locate_fraction(0.97 if layer.top else 0.03))
             layers.append(Line(layer.x, y, layer.style, layer.name, discrete=True))
         elif isinstance(layer, ReferenceLine):
-            layers += _expand_reference(layer, *axes, lines, labels)
+            layers += _expand_reference(layer, x_axis, y_axis, chart.select_layers(Line), labels)
         else:
             layers.append(layer)
-    return replace(chart, layers=layers), x_limits, y_limits
+    return replace(chart, x=x_axis, y=y_axis, layers=layers)
 
 
 def _expand_reference(
@@ -84,7 +82,7 @@ def _expand_reference(
 ) -> Iterator[Layer]:
     """Yield the line and its label. `labels` collects each label's fraction and `is_left`."""
     axis, other_axis = (x_axis, y_axis) if reference.vertical else (y_axis, x_axis)
-    fraction = float(np.nan_to_num(_compute_fractions(axis, reference.value), nan=-1))
+    fraction = float(np.nan_to_num(axis.compute_fractions(reference.value), nan=-1))
     label = reference.label
     if 0 <= fraction <= 1:
         ends = np.full(2, reference.value), np.array(other_axis.limits)
@@ -118,8 +116,8 @@ def _expand_reference(
         )
     labels.append((fraction, is_left))
     yield Text(
-        _locate_fraction(x_axis, x_fraction),
-        _locate_fraction(y_axis, y_fraction),
+        x_axis.locate_fraction(x_fraction),
+        y_axis.locate_fraction(y_fraction),
         label,
         REFERENCE_COLOR,
         "left" if is_left else "right",
@@ -133,7 +131,7 @@ def _count_covered_points(
     """Count the points under a label at one end of a horizontal line, above or below it."""
     count = 0
     for line in lines:
-        x, y = _compute_fractions(x_axis, line.x), _compute_fractions(y_axis, line.y) - y_fraction
+        x, y = x_axis.compute_fractions(line.x), y_axis.compute_fractions(line.y) - y_fraction
         x, y = x if is_left else 1 - x, y if is_above else -y
         count += int(((x < _LABEL_WIDTH) & (y > 0.01) & (y < _LABEL_HEIGHT)).sum())
     return count
@@ -142,7 +140,7 @@ def _count_covered_points(
 def _collect_coordinates(chart: Chart, vertical: bool) -> Iterator[Array]:
     for layer in chart.layers:
         match layer:
-            case Line(affects_limits=True):
+            case Line():
                 yield layer.y if vertical else layer.x
                 if layer.interval and layer.horizontal_interval != vertical:
                     yield from _clip_interval(layer)
@@ -168,36 +166,3 @@ def _clip_interval(line: Line) -> Iterator[Array]:
         for end in line.interval if len(half_widths) else ():
             extremes = np.nanquantile(end, [_SPIKE_SHARE, 1 - _SPIKE_SHARE])
             yield np.clip(extremes, centers.min() - span, centers.max() + span)
-
-
-def _transform_values(axis: Axis, values: Array | float) -> Array:
-    """Map data to a space in which distances are proportional to those on the page."""
-    values = np.asarray(values, np.float64)
-    if axis.scale == "linear":
-        return values
-    if axis.scale == "log":
-        return np.log10(np.where(values > 0, values, np.nan))
-    return np.arcsinh(values / axis.linear_threshold)
-
-
-def _invert_value(axis: Axis, value: float | Array) -> float:
-    if axis.scale == "linear":
-        return float(value)
-    return float(10**value if axis.scale == "log" else np.sinh(value) * axis.linear_threshold)
-
-
-def _compute_fractions(axis: Axis, values: Array | float) -> Array:
-    low, high = _transform_values(axis, np.array(axis.limits))
-    fractions: Array = (_transform_values(axis, values) - low) / (high - low)
-    return fractions
-
-
-def _locate_fraction(axis: Axis, fraction: float) -> float:
-    low, high = _transform_values(axis, np.array(axis.limits))
-    return _invert_value(axis, low + fraction * (high - low))
-
-
-def create_locator(axis: Axis, max_intervals: int) -> MaxNLocator:
-    """Return the tick locator of a linear axis."""
-    steps = [1, 2, 5, 10] if axis.integer else [1, 2, 2.5, 5, 10]
-    return MaxNLocator(max_intervals, steps=steps, integer=axis.integer, min_n_ticks=1)

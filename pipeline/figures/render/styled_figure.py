@@ -7,6 +7,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.typing import RcKeyType
 
 from pipeline.figures.render.fonts import (
     has_cff_outlines,
@@ -15,7 +16,9 @@ from pipeline.figures.render.fonts import (
 )
 from pipeline.figures.styles import GRID_COLOR
 
-_STYLE: dict[Any, Any] = {
+type RcParams = dict[RcKeyType, object]
+
+_STYLE: RcParams = {
     "text.parse_math": False,  # users' text stays text
     "text.usetex": False,
     "axes.titlesize": "medium",
@@ -38,17 +41,17 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-def create_style(text: str, font_size: float) -> dict[Any, Any]:
+def create_style(text: str, font_size: float) -> RcParams:
     """Return the rcParams of a figure that shows `text` at `font_size` points."""
     families = select_font_families(text)
-    style = _STYLE | {"font.size": font_size, "font.family": [*families, "sans-serif"]}
+    style: RcParams = _STYLE | {"font.size": font_size, "font.family": [*families, "sans-serif"]}
     if any(map(has_cff_outlines, families)):
         style["pdf.fonttype"] = 3  # Matplotlib would embed such a font as an invalid Type 42
     return style
 
 
 @contextlib.contextmanager
-def use_style(style: dict[Any, Any]) -> Iterator[None]:
+def use_style(style: RcParams) -> Iterator[None]:
     with matplotlib.rc_context(style), suppress_glyph_warnings():
         yield
 
@@ -56,14 +59,14 @@ def use_style(style: dict[Any, Any]) -> Iterator[None]:
 class StyledFigure(Figure):
     """A Figure that keeps its style and fonts when it is saved or displayed later."""
 
-    style: dict[Any, Any]
+    style: RcParams
 
     def savefig(self, *args: Any, **kwargs: Any) -> None:
         with use_style(self.style):
             super().savefig(*args, **kwargs)
 
     def render_file(self, file_format: str) -> bytes:
-        options: dict[str, Any] = {
+        options: dict[str, dict[str, object]] = {
             "png": {"pil_kwargs": {"compress_level": 2}},
             "svg": {"metadata": {"Date": None}},
             "pdf": {"metadata": {"CreationDate": None}},

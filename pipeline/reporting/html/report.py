@@ -1,31 +1,66 @@
 """report.html, one file that needs no network, and the shorter HTML of a notebook cell."""
 
 import base64
+import re
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from typing import NamedTuple
 
 import jinja2
 
 from pipeline.analysis.results import QUANTILES, Comparison, Panel
 from pipeline.config.naming import names
+from pipeline.config.schema.report_options import ReportOptions
 from pipeline.figures import labels, views
+from pipeline.figures.chart import FigureSpec
 from pipeline.figures.charts.comparison.catalog import build_figure_specs
 from pipeline.figures.charts.comparison.parameters import flatten_swept_options
 from pipeline.figures.render import interactive
-from pipeline.figures.render.layout import lay_out_figure
-from pipeline.figures.spec import FigureSpec
-from pipeline.reporting.html.page_images import PageImage
+from pipeline.figures.render.layout import Box, FigureLayout, lay_out_figure
 from pipeline.reporting.text import formatting, tuning
 from pipeline.reporting.text.methods import describe_methods
 from pipeline.reporting.text.notes import describe_notes
 from pipeline.reporting.text.task_verdict import describe_aggregate
-from pipeline.reporting.text.tuning import format_effort
 from pipeline.reporting.text.verdict import summarize_panel
 
+_MAX_NARROW_CELL_WIDTH = 34  # in font sizes: 11 px text on a 400 px screen
 MAX_BYTES = 1_500_000
 # These bound the size of the page; the CSV files hold everything.
 _MAX_PANELS, _MAX_ROWS, _MAX_DIFFERENCE_ROWS, _NOTEBOOK_ROWS = 60, 300, 180, 15
+
+
+class PageImage(NamedTuple):
+    """A static figure as one SVG image, whose charts the page shows one by one.
+
+    `screen` is "any", "wide" or "narrow". `size` and `cells` are in points.
+    """
+
+    screen: str
+    base64_svg: str
+    size: tuple[float, float]
+    cells: list[list[Box]]
+
+
+def create_page_images(
+    spec: FigureSpec, layout: FigureLayout, svg: bytes | None
+) -> list[PageImage]:
+    """Return the image of `layout`, and a narrower one if its text is too small for a phone.
+
+    `svg` is the file of `layout`, if it has been rendered already.
+    """
+    if layout.cells[0][0].width <= _MAX_NARROW_CELL_WIDTH * layout.font_size:
+        return [_create_image("any", layout, svg)]
+    narrow = lay_out_figure(spec, ReportOptions(width="column"))
+    return [_create_image("wide", layout, svg), _create_image("narrow", narrow, None)]
+
+
+def _create_image(screen: str, layout: FigureLayout, svg: bytes | None) -> PageImage:
+    # Indentation and all but one decimal of each coordinate are nearly half of the file.
+    pieces = re.split(rb'( d="[^"]*")', svg or layout.figure.render_file("svg"))
+    pieces[1::2] = [re.sub(rb"(?<=\.\d)\d+ ?| ?\n", b" ", path) for path in pieces[1::2]]
+    compact = re.sub(rb">\n +<", b"><", b"".join(pieces))
+    width, height = 72 * layout.figure.get_size_inches()
+    return PageImage(screen, base64.b64encode(compact).decode(), (width, height), layout.cells)
 
 
 def render_report(
@@ -65,7 +100,7 @@ def render_report(
 def render_notebook_html(comparison: Comparison) -> str:
     """Return a fragment with the verdict, the main figure and the rankings. It has no script."""
     name, spec = next(iter(build_figure_specs(comparison).items()))
-    image = lay_out_figure(spec, comparison.title, comparison.report).figure.render_file("png")
+    image = lay_out_figure(spec, comparison.report).figure.render_file("png")
     return _load_template("notebook.html").render(
         **_create_context(comparison, comparison.panels[: views.MAX_PANELS], _NOTEBOOK_ROWS),
         figure_name=name,
@@ -75,9 +110,10 @@ def render_notebook_html(comparison: Comparison) -> str:
 
 @cache
 def _load_template(name: str) -> jinja2.Template:
+    loader = jinja2.PackageLoader(__package__, "page")
     environment = jinja2.Environment(
         optimized=False,  # each template is compiled to be rendered once
-        loader=jinja2.PackageLoader(__package__, "page"),
+        loader=loader,
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -90,14 +126,15 @@ def _load_template(name: str) -> jinja2.Template:
         "labels": labels,
         "views": views,
         "summarize_panel": summarize_panel,
-        "format_effort": format_effort,
         "quantiles": QUANTILES,
-        "read_asset": lambda path: environment.loader.get_source(environment, path)[0],  # type: ignore[union-attr]
+        "read_asset": lambda path: loader.get_source(environment, path)[0],
     }
     return environment.get_template(name)
 
 
-def _create_context(comparison: Comparison, panels: list[Panel], max_rows: int) -> dict[str, Any]:
+def _create_context(
+    comparison: Comparison, panels: list[Panel], max_rows: int
+) -> dict[str, object]:
     return {
         "comparison": comparison,
         "panels": panels,
@@ -118,7 +155,7 @@ def _define_metrics(comparison: Comparison) -> dict[str, str]:
     return definitions
 
 
-def _compare_options(panels: list[Panel], max_rows: int) -> dict[str, Any]:
+def _compare_options(panels: list[Panel], max_rows: int) -> dict[str, object]:
     """Return each setting with the options in which it differs, and the other options."""
     settings = [(panel, s) for panel in panels for s in panel.settings[:max_rows]]
     values = [

@@ -5,14 +5,13 @@ from typing import Literal
 
 from pipeline.analysis.results import Comparison
 from pipeline.config.schema.report_options import ReportOptions
-from pipeline.figures.chart import Axis, Chart, ReferenceLine
+from pipeline.figures.chart import Axis, Chart, FigureSpec, ReferenceLine
 from pipeline.figures.charts.comparison.curves import build_evaluation, build_overlay
 from pipeline.figures.charts.comparison.distribution import build_distribution
 from pipeline.figures.charts.comparison.heatmap import build_heatmap
 from pipeline.figures.charts.comparison.sensitivity import build_sensitivity
 from pipeline.figures.charts.comparison.tasks import build_aggregate, build_profile
 from pipeline.figures.charts.comparison.tuning import build_tuning
-from pipeline.figures.spec import FigureSpec
 
 MAIN_FIGURE_OPTIONS = (
     "x_label", "y_label", "x_range", "y_range", "x_scale", "y_scale", "reference_lines",
@@ -32,7 +31,11 @@ _BUILDERS = {
 def build_figure_specs(comparison: Comparison) -> dict[str, FigureSpec]:
     """Return the figures by name. The first is `report.figure` if it fits, or else the overlay."""
     report = comparison.report
-    specs = {name: spec for name, build in _BUILDERS.items() if (spec := build(comparison))}
+    specs = {
+        name: replace(spec, title=comparison.title)
+        for name, build in _BUILDERS.items()
+        if (spec := build(comparison))
+    }
     if report.figure not in specs:
         return specs
     main = specs.pop(report.figure)

@@ -9,7 +9,7 @@ from pipeline.analysis.results import Comparison, Panel, Traces
 from pipeline.config.schema.report_options import ReportOptions
 from pipeline.core.metrics import MetricSpec
 from pipeline.figures import views
-from pipeline.figures.chart import Axis, Chart, Layer, Line, Text
+from pipeline.figures.chart import Axis, Chart, FigureSpec, Layer, Line, Text
 from pipeline.figures.charts.run.curves import (
     create_band_line,
     create_return_references,
@@ -18,7 +18,6 @@ from pipeline.figures.charts.run.curves import (
     select_budget_scale,
 )
 from pipeline.figures.labels import get_label, get_scalar_label
-from pipeline.figures.spec import FigureSpec
 from pipeline.figures.styles import MUTED, LineStyle, get_diverged_style
 
 _MAX_TRACES = 10  # of each setting
@@ -55,7 +54,7 @@ def build_overlay(comparison: Comparison) -> FigureSpec:
     if len(diverged) > _MAX_DIVERGED_NAMES:
         diverged = [f"{len(diverged)} settings"]
     legend = {f"{name} (diverged)": get_diverged_style() for name in diverged}
-    return FigureSpec(caption if specs else "every setting diverged", groups, legend)
+    return FigureSpec(groups, caption if specs else "every setting diverged", legend)
 
 
 def build_evaluation(comparison: Comparison) -> FigureSpec | None:
@@ -74,7 +73,7 @@ def build_evaluation(comparison: Comparison) -> FigureSpec | None:
             groups.append([Chart(panel.title, _create_budget_axis(panel, report), y_axis, layers)])
             shown.append(panel)
     caption = f"the greedy policy; {views.describe_uncertainty(shown, 'means', 'bands')}"
-    return FigureSpec(caption, groups) if groups else None
+    return FigureSpec(groups, caption) if groups else None
 
 
 def _create_budget_axis(panel: Panel, report: ReportOptions) -> Axis:

@@ -7,10 +7,9 @@ import numpy as np
 from pipeline.analysis.results import Comparison, Panel, Setting
 from pipeline.config.schema.report_options import ReportOptions
 from pipeline.figures import views
-from pipeline.figures.chart import Axis, Chart, Layer, Line, Polygons, ReferenceLine
+from pipeline.figures.chart import Axis, Chart, FigureSpec, Layer, Line, Polygons, ReferenceLine
 from pipeline.figures.charts.run.curves import create_return_references
 from pipeline.figures.labels import format_plain_number, get_scalar_label
-from pipeline.figures.spec import FigureSpec
 from pipeline.figures.styles import TEXT_COLOR, LineStyle
 
 _MAX_PANELS, _MAX_ROWS, _MAX_TOTAL_ROWS = 6, 20, 160
@@ -35,7 +34,7 @@ def build_distribution(comparison: Comparison) -> FigureSpec | None:
     omitted = views.describe_omitted_panels(min(len(all_panels), _MAX_PANELS), len(all_panels))
     caption = "replicates: histogram and 5-25-50-75-95% quantiles"
     caption = caption if views.has_intervals(panels) else "one replicate each"
-    return FigureSpec(caption + omitted, groups)
+    return FigureSpec(groups, caption + omitted)
 
 
 def create_row_axis(labels: list[str]) -> Axis:

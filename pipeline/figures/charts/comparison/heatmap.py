@@ -8,11 +8,18 @@ from pipeline.analysis.results import Comparison, Setting
 from pipeline.config.schema.report_options import ReportOptions
 from pipeline.core.arrays import Floats
 from pipeline.figures import views
-from pipeline.figures.chart import Axis, Chart, Heatmap, Layer, Text, compute_color_limits
+from pipeline.figures.chart import (
+    Axis,
+    Chart,
+    FigureSpec,
+    Heatmap,
+    Layer,
+    Text,
+    compute_color_limits,
+)
 from pipeline.figures.charts.comparison.parameters import Series, find_numeric_series, format_keys
 from pipeline.figures.charts.comparison.sensitivity import select_metrics
 from pipeline.figures.labels import STATISTIC_LABELS, format_log_tick, get_label, get_scalar_label
-from pipeline.figures.spec import FigureSpec
 
 _MAX_GRIDS, _MAX_ANNOTATED_LEVELS = 6, 7
 
@@ -49,7 +56,7 @@ def build_heatmap(comparison: Comparison) -> FigureSpec | None:
         charts.append(_create_chart(grid, limits, report))
     caption = f"{STATISTIC_LABELS[comparison.statistic]}s"
     caption += "; × diverged" * any(panel.diverged for panel, _ in found)
-    return FigureSpec(caption, [charts] if len(found) == 1 else [[chart] for chart in charts])
+    return FigureSpec([charts] if len(found) == 1 else [[chart] for chart in charts], caption)
 
 
 def _locate_points(series: Series) -> list[tuple[int, int]]:

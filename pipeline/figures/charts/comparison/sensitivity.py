@@ -10,11 +10,10 @@ from pipeline.config.naming.names import format_value
 from pipeline.config.schema.report_options import ReportOptions
 from pipeline.core.arrays import Floats
 from pipeline.figures import views
-from pipeline.figures.chart import Axis, Chart, EdgeMarkers, Layer, Line
+from pipeline.figures.chart import Axis, Chart, EdgeMarkers, FigureSpec, Layer, Line
 from pipeline.figures.charts.comparison import parameters
 from pipeline.figures.charts.comparison.parameters import Series
 from pipeline.figures.labels import STATISTIC_LABELS, get_label, get_scalar_label, truncate_text
-from pipeline.figures.spec import FigureSpec
 from pipeline.figures.styles import LineStyle, get_diverged_style, get_line_style
 
 _MAX_PANELS, _MAX_CHARTS = 6, 12
@@ -50,7 +49,7 @@ def build_sensitivity(comparison: Comparison) -> FigureSpec | None:
     caption = views.describe_uncertainty([plot.panel for plot in plots], statistic, "intervals")
     caption += views.describe_omitted_panels(min(len(panels), _MAX_PANELS), len(panels))
     groups = [charts] if len(panels) == 1 else [[chart] for chart in charts]
-    return FigureSpec(caption, groups, {"diverged": get_diverged_style()} if has_diverged else {})
+    return FigureSpec(groups, caption, {"diverged": get_diverged_style()} if has_diverged else {})
 
 
 def select_metrics(panel: Panel, report: ReportOptions, default_count: int) -> list[str]:

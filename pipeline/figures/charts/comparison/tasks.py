@@ -7,10 +7,9 @@ import numpy as np
 from pipeline.analysis.results import Comparison
 from pipeline.analysis.task_results import Interval, TaskAggregate
 from pipeline.figures import views
-from pipeline.figures.chart import Axis, Chart, Layer, Line
+from pipeline.figures.chart import Axis, Chart, FigureSpec, Layer, Line
 from pipeline.figures.charts.comparison.distribution import create_row_axis
 from pipeline.figures.labels import STATISTIC_LABELS, get_label
-from pipeline.figures.spec import FigureSpec
 from pipeline.figures.styles import MUTED, LineStyle
 
 _MAX_ROWS = 20
@@ -28,7 +27,7 @@ def build_profile(comparison: Comparison) -> FigureSpec | None:
             layers.append(Line(aggregate.thresholds, profile.fractions, style, name, interval))
     y_axis = Axis("Share of scores > τ", (-0.03, 1.03))
     chart = Chart("", Axis("Normalised score τ"), y_axis, layers)
-    return FigureSpec(f"performance profiles {_describe_scope(aggregate, 'bands')}", [[chart]])
+    return FigureSpec([[chart]], f"performance profiles {_describe_scope(aggregate, 'bands')}")
 
 
 def _describe_scope(aggregate: TaskAggregate, marks: str) -> str:
@@ -56,7 +55,7 @@ def build_aggregate(comparison: Comparison) -> FigureSpec | None:
     ]
     caption = f"normalised scores {_describe_scope(aggregate, 'intervals')}"
     caption += f"; the best {len(names)}" * (len(names) < len(aggregate.settings))
-    return FigureSpec(caption, [charts])
+    return FigureSpec([charts], caption)
 
 
 def _create_interval_chart(

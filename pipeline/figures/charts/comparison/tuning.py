@@ -10,10 +10,9 @@ from pipeline.analysis.results import Comparison
 from pipeline.config.naming.names import format_value
 from pipeline.config.schema.report_options import ReportOptions
 from pipeline.config.schema.search_data import StudyResult
-from pipeline.figures.chart import Axis, Chart, EdgeMarkers, Layer, Line
+from pipeline.figures.chart import Axis, Chart, EdgeMarkers, FigureSpec, Layer, Line
 from pipeline.figures.charts.comparison.parameters import format_keys
 from pipeline.figures.labels import get_scalar_label, truncate_text
-from pipeline.figures.spec import FigureSpec
 from pipeline.figures.styles import (
     TEXT_COLOR,
     LineStyle,
@@ -46,7 +45,7 @@ def build_tuning(comparison: Comparison) -> FigureSpec | None:
     if any(trial.value is None for study in studies for trial in study.trials):
         legend["failed"] = get_diverged_style()
     scaling = "; 0 is a task's worst trial and 1 its best" * (len(tasks) > 1)
-    return FigureSpec(f"tuning trials{scaling}", groups, legend)
+    return FigureSpec(groups, f"tuning trials{scaling}", legend)
 
 
 def _create_chart(
