@@ -36,7 +36,7 @@ _MAX_UNFINISHED_SHARE = 0.1  # of a setting's replicates
 
 def list_task_keys(panel: Panel) -> list[str]:
     """Return the keys of `report.reference_scores` that name `panel`, most specific first."""
-    env = (panel.settings or panel.diverged)[0].config["env"]
+    env = panel.all_settings[0].config["env"]
     return [panel.title, *(env[key] for key in ("id", "name") if isinstance(env.get(key), str))]
 
 
@@ -117,8 +117,7 @@ def aggregate_tasks(
         if index not in shared
     }
     if len(shared) < 2:
-        panel_counts = Counter(setting.name for panel in panels for setting in panel.settings)
-        panel_counts.update(setting.name for panel in panels for setting in panel.diverged)
+        panel_counts = Counter(setting.name for panel in panels for setting in panel.all_settings)
         is_expected = sum(count > 1 for count in panel_counts.values()) > 1
         return TaskAggregate([], statistic, {}, excluded) if is_expected else None
     candidates = {i: select_scale(panels[i], observations[i], reference_scores) for i in shared}
@@ -166,12 +165,7 @@ def rank_across_tasks(
     settings = [
         AggregateSetting(
             name,
-            {
-                key: task_statistics.create_interval(
-                    summary, 0 if key == "optimality_gap" else -math.inf
-                )
-                for key, summary in summaries[name].items()
-            },
+            task_statistics.create_intervals(summaries[name]),
             task_statistics.compute_profile(scores[name], bootstrap, thresholds),
             np.array([task.values.mean() for task in scores[name]]),
         )

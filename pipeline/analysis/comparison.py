@@ -70,13 +70,10 @@ def analyze_panel(
         )
     if reference is not None and main_scalars[0] in rankings:
         metric = main_scalars[0]
-        samples = {
-            i: statistics.drop_missing(settings[i].samples[metric]) for i in rankings[metric]
-        }
-        ranks = [
-            ReferenceRank(index, metric, reference, float(np.mean(values < reference)))
-            for index, values in sorted(samples.items())
-        ]
+        ranks = []
+        for index in sorted(rankings[metric]):
+            is_below = statistics.drop_missing(settings[index].samples[metric]) < reference
+            ranks.append(ReferenceRank(index, metric, reference, float(is_below.mean())))
         panel = replace(panel, reference_ranks=ranks)
     return panel
 

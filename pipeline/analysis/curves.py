@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
-from pipeline.core.arrays import Array, Floats, Integers
+from pipeline.core.arrays import Array, Booleans, Floats, Integers
 
 type RowTransform = Callable[[Array], Floats]  # a linear map along the last axis
 
@@ -47,7 +46,7 @@ def select_indices(length: int, max_count: int, dense_start: bool = False) -> In
     return np.linspace(0, length - 1, min(length, max_count)).round().astype(np.int64)
 
 
-def compute_group_stderr(deviations: Iterable[Array], sizes: Integers) -> tuple[Floats, Any]:
+def compute_group_stderr(deviations: Iterable[Array], sizes: Integers) -> tuple[Floats, Integers]:
     """Return the standard error of a mean curve by [row], and its degrees of freedom.
 
     Args:
@@ -57,12 +56,12 @@ def compute_group_stderr(deviations: Iterable[Array], sizes: Integers) -> tuple[
     The degrees of freedom are by [row] if any value is missing. The standard error is NaN where
     fewer than two groups have a value.
     """
-    squares: Any = 0.0
-    group_count: Any = 0
-    replicate_count: Any = 0
+    squares: Floats | float = 0.0
+    group_count: Integers | int = 0
+    replicate_count: Integers | int = 0
     for size, deviation in zip(sizes.tolist(), deviations, strict=True):
         square = np.square(deviation, dtype=np.float64)
-        is_present: Any = 1
+        is_present: Booleans | bool = True
         if np.isnan(square.sum()):
             is_present = ~np.isnan(square)
             square[~is_present] = 0
@@ -70,8 +69,9 @@ def compute_group_stderr(deviations: Iterable[Array], sizes: Integers) -> tuple[
         squares += square
         group_count += is_present
         replicate_count += size * is_present
-    squares /= np.where(group_count > 1, (group_count - 1) * replicate_count, np.nan)
-    return np.sqrt(squares, out=squares), np.maximum(group_count - 1, 1)
+    variance = np.asarray(squares)
+    variance /= np.where(group_count > 1, (group_count - 1) * replicate_count, np.nan)
+    return np.sqrt(variance, out=variance), np.maximum(group_count - 1, 1)
 
 
 def pool_curves(curves: Sequence[Curve]) -> Curve:

@@ -7,7 +7,6 @@ fitted, so that the posterior of the shares is wide where the trials cannot sepa
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -49,7 +48,7 @@ def estimate_importances(study: StudyResult) -> dict[str, float]:
     return dict(zip(study.ranges, (median / max(1, median.sum())).tolist(), strict=True))
 
 
-def _compute_kernel(search_range: SearchRange, values: Sequence[Any]) -> Floats:
+def _compute_kernel(search_range: SearchRange, values: Sequence[object]) -> Floats:
     """Return the covariance [trial, trial] of an effect whose mean over the trials is 0."""
     distances = np.array([[search_range.compute_distance(a, b) for a in values] for b in values])
     scaled = math.sqrt(3) * distances / _LENGTH_SCALE

@@ -1,4 +1,4 @@
-"""Facts about a comparison as a whole. reporting/text/notes.py words them."""
+"""Facts about a comparison as a whole. reporting/text/notes.py formats them as text."""
 
 from dataclasses import dataclass
 

@@ -206,6 +206,14 @@ class Panel:
     reference_ranks: list[ReferenceRank] = field(default_factory=list)
     data_notes: tuple[str, ...] = ()
 
+    @property
+    def all_settings(self) -> list[Setting | DivergedSetting]:
+        return [*self.settings, *self.diverged]
+
+    @property
+    def test_count(self) -> int:
+        return sum(test.is_tested for test in self.differences)
+
     def rank_settings(self, metric: str | None = None) -> list[int]:
         """Return the indices of the settings that have `metric` (or `ranked_by`), best first."""
         metric = metric or self.ranked_by
@@ -216,6 +224,16 @@ class Panel:
         }
         descending = bool(values) and self.schema.get_scalar(metric).direction == "maximize"
         return sorted(values, key=values.__getitem__, reverse=descending)
+
+    def find_best_settings(self, metric: str) -> set[int]:
+        """Return the indices of the best setting on `metric`, and of those that none beats.
+
+        The set is empty if the best setting was not tested against any other.
+        """
+        leader = self.leaders.get(metric)
+        if leader is None or len(leader.untested) == len(self.rank_settings(metric)) - 1:
+            return set()
+        return {leader.setting_index, *leader.tied}
 
 
 class Confirmation(NamedTuple):
@@ -257,11 +275,13 @@ class Comparison:
     confirmation: list[Confirmation] = field(default_factory=list)
 
     @property
+    def settings(self) -> list[Setting]:
+        return [setting for panel in self.panels for setting in panel.settings]
+
+    @property
+    def all_settings(self) -> list[Setting | DivergedSetting]:
+        return [setting for panel in self.panels for setting in panel.all_settings]
+
+    @property
     def run_ids(self) -> list[str]:
-        return [
-            run_id
-            for panel in self.panels
-            for settings in (panel.settings, panel.diverged)
-            for setting in settings
-            for run_id in setting.run_ids
-        ]
+        return [run_id for setting in self.all_settings for run_id in setting.run_ids]

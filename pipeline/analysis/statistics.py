@@ -3,14 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from pipeline.analysis.inputs import Observations
 from pipeline.analysis.results import ALPHA, QUANTILES, Difference, Estimate
-from pipeline.core.arrays import Floats, Integers
+from pipeline.core.arrays import Booleans, Floats, Integers
 
 TRIM_FRACTIONS = {"mean": 0.0, "iqm": 0.25}
 POWER = 0.8
@@ -34,6 +34,11 @@ class SampleSummary(NamedTuple):
     size: int
     tolerance: float
     residuals: Floats
+
+    @property
+    def margin(self) -> float:
+        """The half-width of the 95% Student t interval."""
+        return float(special.stdtrit(self.degrees_of_freedom, 1 - ALPHA / 2) * self.variance**0.5)
 
 
 def drop_missing(values: Floats) -> Floats:
@@ -74,12 +79,8 @@ def compute_estimate(sample: Floats, statistic: str) -> Estimate:
     summary, values = summarize_sample(sample, statistic), np.sort(drop_missing(sample))
     ranks = np.multiply(QUANTILES, (summary.size - 1) / 100)
     quantiles = tuple(np.interp(ranks, np.arange(summary.size), values).tolist())
-    if summary.size < 2:
-        return Estimate(summary.value, None, None, quantiles, summary.size)
-    margin = special.stdtrit(summary.degrees_of_freedom, 1 - ALPHA / 2) * summary.variance**0.5
-    return Estimate(
-        summary.value, float(margin), float(values.std(ddof=1)), quantiles, summary.size
-    )
+    margin, std = (summary.margin, float(values.std(ddof=1))) if summary.size > 1 else (None, None)
+    return Estimate(summary.value, margin, std, quantiles, summary.size)
 
 
 def compute_histogram(sample: Floats) -> tuple[Floats, Floats]:
@@ -93,7 +94,7 @@ def compute_histogram(sample: Floats) -> tuple[Floats, Floats]:
     return counts.astype(np.float64), values[0] + edges * scale * (level_count > 1)
 
 
-def compute_covariance_weight(degrees_of_freedom: Any) -> Any:
+def compute_covariance_weight(degrees_of_freedom: Floats | int) -> Floats | float:
     """Return the fraction of the sample covariance of paired settings that a test relies on.
 
     Paired differences are heavily skewed: most pairs nearly tie and a rare one is large, so few
@@ -103,7 +104,9 @@ def compute_covariance_weight(degrees_of_freedom: Any) -> Any:
     return degrees_of_freedom / (degrees_of_freedom + _PRIOR_WEIGHT)
 
 
-def _compute_degrees_of_freedom(variances: Any, degrees: Any, min_size: Any, paired: Any) -> Any:
+def _compute_degrees_of_freedom(
+    variances: Floats, degrees: Floats, min_size: Floats, paired: Booleans | bool
+) -> Floats:
     """Return those of a difference; `variances` and `degrees` are by [2, pair].
 
     Welch's approximation is too generous for a few skewed scores, which get the lower bound.
@@ -115,7 +118,7 @@ def _compute_degrees_of_freedom(variances: Any, degrees: Any, min_size: Any, pai
 
 
 def compute_difference_tests(
-    summaries: Sequence[SampleSummary], pairs: Integers, covariances: Floats, paired: Any
+    summaries: Sequence[SampleSummary], pairs: Integers, covariances: Floats, paired: Booleans
 ) -> Floats:
     """Return [difference, ci_low, ci_high, p_value] by [pair], for `pairs` by [2, pair]."""
     columns = np.array([summary[:5] for summary in summaries]).T
@@ -166,7 +169,7 @@ def compare_pairs(
     Settings are paired if they have one `pairing_key` and values for the same replicates; other
     pairs get Welch's test. With `leaders`, only the pairs with `leaders[metric]` are returned.
     """
-    rows: list[tuple[Any, ...]] = []
+    rows: list[tuple[object, ...]] = []
     for metric in metrics:
         indices = [index for index, setting in enumerate(settings) if metric in setting.samples]
         if len(indices) < 2:

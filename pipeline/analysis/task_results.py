@@ -8,8 +8,6 @@ import numpy as np
 
 from pipeline.core.arrays import Floats
 
-AGGREGATE_STATISTICS = "mean", "median", "iqm", "optimality_gap"
-
 type ReferenceSource = Literal[
     "user", "random_value", "optimal_value", "reference_value", "worst", "best"
 ]
@@ -61,7 +59,7 @@ class AggregateSetting(NamedTuple):
     """A setting that has every task.
 
     Attributes:
-        statistics: Has the keys `AGGREGATE_STATISTICS`.
+        statistics: Has the keys mean, median, iqm and optimality_gap.
         task_means: Its mean normalised score by [task].
     """
 

@@ -5,8 +5,8 @@ are too narrow with few replicates. `tasks` always holds one setting's scores on
 """
 
 import math
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, SupportsFloat
 
 import numpy as np
 from scipy.special import stdtrit
@@ -102,7 +102,7 @@ def summarize_tasks(tasks: Sequence[TaskScores], bootstrap: Bootstrap) -> dict[s
     size = count_replicates(tasks)
 
     def summarize_resamples(
-        value: Any, resamples: Floats, min_variance: float = 0
+        value: SupportsFloat, resamples: Floats, min_variance: float = 0
     ) -> SampleSummary:
         residuals = compute_residuals(resamples, size)
         variance = float(np.maximum(residuals @ residuals, min_variance))
@@ -150,16 +150,22 @@ def _resample_iqm(tasks: Sequence[TaskScores], bootstrap: Bootstrap) -> tuple[Fl
     )
 
 
-def create_interval(summary: SampleSummary, minimum: float = -math.inf) -> Interval:
-    margin = float(stdtrit(summary.degrees_of_freedom, 1 - ALPHA / 2)) * summary.variance**0.5
-    low = float(np.maximum(summary.value - margin, minimum))
-    return Interval(summary.value, low, summary.value + margin)
+def create_intervals(summaries: Mapping[str, SampleSummary]) -> dict[str, Interval]:
+    """Return the intervals of the result of `summarize_tasks`. No optimality gap is negative."""
+    intervals = {}
+    for key, summary in summaries.items():
+        value, margin = summary.value, summary.margin
+        low = np.maximum(value - margin, 0 if key == "optimality_gap" else -math.inf)
+        intervals[key] = Interval(value, float(low), value + margin)
+    return intervals
 
 
-def _bound_fraction(value: Any, variance: Any, size: int, task_count: int) -> tuple[Any, Any]:
+def _bound_fraction(
+    value: Floats | float, variance: Floats | float, size: int, task_count: int
+) -> Floats:
     """One more score's variance is added, or an outcome never observed would seem impossible."""
     margin = stdtrit(size - 1, 1 - ALPHA / 2) * np.sqrt(variance + (size * task_count) ** -2.0)
-    return np.maximum(value - margin, 0), np.minimum(value + margin, 1)
+    return np.array([np.maximum(value - margin, 0), np.minimum(value + margin, 1)])
 
 
 def compute_profile(
@@ -204,5 +210,6 @@ def compute_improvement_probability(
     first, second = residuals
     covariance = statistics.compute_covariance_weight(size - 1) * (first @ second)
     variance = first @ first + second @ second - 2 * covariance
-    low, high = _bound_fraction(probabilities[0], variance, size, len(a))
-    return Interval(probabilities[0], float(low), float(high))
+    return Interval(
+        probabilities[0], *_bound_fraction(probabilities[0], variance, size, len(a)).tolist()
+    )

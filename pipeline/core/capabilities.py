@@ -71,6 +71,8 @@ class GymnasiumBacked(Protocol):
 class StochasticPolicyTask(Protocol):
     """A task with one state and two actions, whose policy is therefore one probability."""
 
+    action_names: Sequence[str]
+
     def compute_policy_returns(self, probabilities: Floats) -> Floats:
         """Return the expected return for each of `probabilities` [policy] of the last action."""
 

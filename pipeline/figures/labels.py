@@ -31,6 +31,10 @@ def get_scalar_label(report: ReportOptions, name: str, for_print: bool = False) 
     return get_label(report, name, default)
 
 
+def describe_smoothing(window: int) -> str:
+    return f", moving average of {window:,}" if window > 1 else ""
+
+
 def format_plain_number(value: float) -> str:
     """Return `value` with four significant digits, or with all the digits of a large integer."""
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"

@@ -29,6 +29,7 @@ class LineStyle(NamedTuple):
     alpha: float = 1.0
 
 
+RUN_STYLE = LineStyle(PALETTE[0])
 MUTED = LineStyle("#c4c4c4", width=0.8)
 REFERENCE = LineStyle(REFERENCE_COLOR, (5.0, 3.0), width=0.8)
 

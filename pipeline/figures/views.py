@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from pipeline.analysis.results import Comparison, DivergedSetting, Estimate, Panel, Setting
+from pipeline.analysis.results import Comparison, Estimate, Panel, Setting
 from pipeline.config.naming.names import number_duplicates
 from pipeline.config.schema.report_options import ReportOptions
 from pipeline.figures.labels import get_label
@@ -12,10 +12,6 @@ from pipeline.figures.styles import MUTED, PALETTE, LineStyle, get_line_style, g
 
 MAX_PANELS = 24
 _HIGHLIGHTED_COUNT = 6
-
-
-def list_all_settings(panel: Panel) -> list[Setting | DivergedSetting]:
-    return [*panel.settings, *panel.diverged]
 
 
 def group_panels(comparison: Comparison, merge_all: bool = False) -> list[Panel]:
@@ -26,7 +22,7 @@ def group_panels(comparison: Comparison, merge_all: bool = False) -> list[Panel]
     """
     groups: dict[Hashable, list[Panel]] = defaultdict(list)
     for index, panel in enumerate(comparison.panels):
-        first, *others = list_all_settings(panel)
+        first, *others = panel.all_settings
         key: Hashable = index
         if merge_all or comparison.report.merge_panels:
             key = panel.unit
@@ -41,7 +37,7 @@ def group_panels(comparison: Comparison, merge_all: bool = False) -> list[Panel]
 
 def _merge_panels(panels: Sequence[Panel], report: ReportOptions) -> Panel:
     """Name each setting by the parts of its name and its panel's title that tell it apart."""
-    members = [(panel, setting) for panel in panels for setting in list_all_settings(panel)]
+    members = [(panel, setting) for panel in panels for setting in panel.all_settings]
     parts = [[setting.name, *panel.title.split(", ")] for panel, setting in members]
     common = [part for part in parts[0] if all(part in others for others in parts)]
     names = [", ".join(part for part in own if part not in common) for own in parts]
@@ -134,10 +130,6 @@ def has_intervals(panels: Iterable[Panel]) -> bool:
     return any(estimate.margin is not None for estimate in list_estimates(panels))
 
 
-def count_tests(panel: Panel) -> int:
-    return sum(test.is_tested for test in panel.differences)
-
-
 def describe_uncertainty(panels: Sequence[Panel], statistic: str, marks: str) -> str:
     """Return a caption such as `means, 95% bands`. `statistic` and `marks` are plural nouns."""
     if not has_intervals(panels):
@@ -148,14 +140,3 @@ def describe_uncertainty(panels: Sequence[Panel], statistic: str, marks: str) ->
 
 def describe_omitted_panels(shown_count: int, panel_count: int) -> str:
     return f"; the first {shown_count} of {panel_count} panels" * (shown_count < panel_count)
-
-
-def find_best_settings(panel: Panel, metric: str) -> set[int]:
-    """Return the indices of the best setting on `metric`, and of those that none beats.
-
-    The set is empty if the best setting was not tested against any other.
-    """
-    leader = panel.leaders.get(metric)
-    if leader is None or len(leader.untested) == len(panel.rank_settings(metric)) - 1:
-        return set()
-    return {leader.setting_index, *leader.tied}

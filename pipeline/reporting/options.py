@@ -6,14 +6,14 @@ from difflib import get_close_matches
 
 from pipeline.analysis.notes import ExecutionNote
 from pipeline.analysis.results import Comparison, Panel
-from pipeline.analysis.task_results import AGGREGATE_STATISTICS, TaskAggregate
+from pipeline.analysis.task_results import TaskAggregate
 from pipeline.config.naming.names import number_duplicates
 from pipeline.config.schema.report_options import ReportOptions
 from pipeline.config.schema.search_data import TuningResult
 from pipeline.core.errors import InputError, format_suggestion
-from pipeline.figures import views
 from pipeline.figures.charts.comparison.catalog import MAIN_FIGURE_OPTIONS, build_figure_specs
 from pipeline.figures.charts.comparison.parameters import flatten_swept_options
+from pipeline.figures.labels import STATISTIC_LABELS
 from pipeline.reporting.text.formatting import format_names
 
 _MAX_SUGGESTIONS = 20
@@ -51,7 +51,7 @@ def find_ineffective_options(comparison: Comparison) -> dict[str, str]:
         for key, axis in ("x_scale", main_chart.x), ("y_scale", main_chart.y):
             if getattr(report, key) == "log" and axis.scale == "linear":
                 messages[key] = f"report.{key}=log does not apply to this axis of {report.figure}."
-    if report.spread and not any(s.traces for panel in comparison.panels for s in panel.settings):
+    if report.spread and not any(setting.traces for setting in comparison.settings):
         messages["spread"] = "report.spread needs single replicates' curves: rerun these runs."
     line_names = [name for spec in specs.values() for name in spec.list_line_styles()]
     for chart in (chart for spec in specs.values() for chart in spec.charts):
@@ -62,7 +62,7 @@ def find_ineffective_options(comparison: Comparison) -> dict[str, str]:
                 unknown[0], get_close_matches(unknown[0], known, _MAX_SUGGESTIONS, 0)
             )
             messages[key] = f"report.{key}: nothing is named {format_names(unknown)}. {suggestion}"
-    setting_count = len({s.name for p in comparison.panels for s in views.list_all_settings(p)})
+    setting_count = len({setting.name for setting in comparison.all_settings})
     if isinstance(report.labels, list) and len(report.labels) > setting_count:
         messages["labels"] = (
             f"report.labels has {len(report.labels)} entries for {setting_count} settings."
@@ -74,8 +74,7 @@ def _list_name_options(
     report: ReportOptions, comparison: Comparison, line_names: list[str]
 ) -> Iterator[tuple[str, Collection[str], Collection[str]]]:
     """Yield each option that holds names, those names, and the names that it may hold."""
-    panels = comparison.panels
-    settings = [setting for panel in panels for setting in views.list_all_settings(panel)]
+    panels, settings = comparison.panels, comparison.all_settings
     curves = dict.fromkeys(spec.name for panel in panels for spec in panel.schema.curves)
     scalars = dict.fromkeys(spec.name for panel in panels for spec in panel.schema.scalars)
     keys = dict.fromkeys(key for s in settings for key in flatten_swept_options(s.config))
@@ -88,12 +87,9 @@ def _list_name_options(
     yield "x", () if any(key in keys for key in report.x or ()) else report.x or (), keys
     yield "order", report.order or (), relabelled
     yield "colors", report.colors if isinstance(report.colors, dict) else (), relabelled
-    others = [
-        text
-        for panel in panels
-        for text in (panel.title, panel.title.partition(", ")[0], panel.unit)
-    ]
-    others += [*AGGREGATE_STATISTICS, *(key.partition(".")[2] for key in keys)]
+    others = [*STATISTIC_LABELS, *(key.partition(".")[2] for key in keys)]
+    for panel in panels:
+        others += panel.title, panel.title.partition(", ")[0], panel.unit
     known = lines | curves | scalars | keys | dict.fromkeys(filter(None, others))
     yield "labels", labels if isinstance(labels, dict) else (), known
 
@@ -106,8 +102,7 @@ def apply_labels(comparison: Comparison) -> Comparison:
     report = comparison.report
     if not report.labels:
         return comparison
-    settings = [s for panel in comparison.panels for s in views.list_all_settings(panel)]
-    names = list(dict.fromkeys(setting.name for setting in settings))
+    names = list(dict.fromkeys(setting.name for setting in comparison.all_settings))
     labels = report.labels
     if isinstance(labels, list):
         labels = dict(zip(names, labels, strict=False))

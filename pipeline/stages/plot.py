@@ -6,8 +6,9 @@ from scipy.special import stdtrit
 from pipeline.analysis.curves import Band, select_indices
 from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.environment import Environment
-from pipeline.figures.charts.run.curves import create_curve_charts, describe_smoothing
-from pipeline.figures.charts.run.learned import LearnedResult, create_learned_charts
+from pipeline.figures.charts.run.curves import create_curve_charts
+from pipeline.figures.charts.run.learned import create_learned_charts
+from pipeline.figures.labels import describe_smoothing
 from pipeline.figures.run_figure import RunFigure
 from pipeline.stages.aggregate import Aggregate
 
@@ -28,7 +29,7 @@ def plot(
     )
     title = format_title(name, config.replicates, config.window)
     files = {"curves.png": RunFigure(title, charts)}
-    if charts := create_learned_charts(LearnedResult(config, env, totals.learned)):
+    if charts := create_learned_charts(config, env, totals.learned):
         files["learned.png"] = RunFigure(name, charts)
     return files
 

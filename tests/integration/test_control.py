@@ -8,7 +8,7 @@ import pytest
 
 from pipeline.config.schema.run_config import RunConfig
 from pipeline.figures.chart import Polygons
-from pipeline.figures.charts.run.learned import LearnedResult, create_learned_charts
+from pipeline.figures.charts.run.learned import create_learned_charts
 from pipeline.simulation.block import Control
 from pipeline.simulation.recording.episode_recorder import EpisodeRecorder, StepLog
 from pipeline.stages.aggregate import aggregate
@@ -128,7 +128,7 @@ def test_evaluation_does_not_advance_a_changing_maze(compile):
 def test_a_changing_maze_draws_its_policy():
     config = compose_config("env=maze env.map=shortcut steps=4000 replicates=2")
     learned = aggregate(simulate(config)).learned
-    policy_chart, _ = create_learned_charts(LearnedResult(config, config.make_env(), learned))
+    policy_chart, _ = create_learned_charts(config, config.make_env(), learned)
     arrows = [layer for layer in policy_chart.layers if isinstance(layer, Polygons)][-1]
     assert len(arrows[0]) >= 54 - 7 - 1  # one for each tile but the walls and the goal
 

@@ -9,7 +9,7 @@ import pytest
 
 from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.errors import DivergenceError
-from pipeline.figures.charts.run.learned import LearnedResult, create_learned_charts
+from pipeline.figures.charts.run.learned import create_learned_charts
 from pipeline.stages.aggregate import aggregate
 from pipeline.stages.simulate import simulate
 from tests.commands import run_in_process
@@ -58,7 +58,7 @@ def run_study(line, scalar, option):
 def create_charts(line):
     config = compose_config(line)
     learned = aggregate(simulate(config)).learned
-    return create_learned_charts(LearnedResult(config, config.make_env(), learned))
+    return create_learned_charts(config, config.make_env(), learned)
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["overrides"])

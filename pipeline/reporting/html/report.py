@@ -75,12 +75,11 @@ def render_report(
     """
     panels = comparison.panels[:_MAX_PANELS]
     max_rows = _MAX_ROWS // len(panels)
-    is_imported = [setting.is_imported for panel in comparison.panels for setting in panel.settings]
+    is_imported = [setting.is_imported for setting in comparison.settings]
     context = _create_context(comparison, panels, max_rows) | {
         "specs": specs,
         "max_difference_rows": _MAX_DIFFERENCE_ROWS // len(panels),
         "options": _compare_options(panels, max_rows),
-        "test_counts": [views.count_tests(panel) for panel in panels],
         "definitions": _define_metrics(comparison),
         "methods": describe_methods(comparison),
         "rerun_command": rerun_command,

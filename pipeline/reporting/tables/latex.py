@@ -1,6 +1,5 @@
 """summary.tex: a `tabular` that needs only the booktabs package."""
 
-import math
 import re
 import textwrap
 import unicodedata
@@ -10,11 +9,12 @@ from pipeline.analysis.results import Comparison, Panel
 from pipeline.analysis.task_results import TaskAggregate
 from pipeline.figures import views
 from pipeline.figures.labels import STATISTIC_LABELS, get_label, get_scalar_label
-from pipeline.reporting.text.formatting import format_estimate, format_number
+from pipeline.reporting.text.formatting import format_bounds, format_estimate
 from pipeline.reporting.text.notes import describe_caveats
 from pipeline.reporting.text.tuning import format_effort, is_tuning_unequal
 
-_MAX_TASK_COLUMNS, _HEADING_WIDTH = 8, 18
+_MAX_TASK_COLUMNS = 8
+_HEADING_WRAPPER = textwrap.TextWrapper(18, break_long_words=False)
 _GREEK = (
     "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi mathit{o} pi rho"
     " varsigma sigma tau upsilon varphi chi psi omega"
@@ -112,7 +112,7 @@ def _format_estimate_cell(panel: Panel, name: str, metric: str) -> str:
         return "diverged"
     for index, setting in enumerate(panel.settings):
         if setting.name == name and metric in setting.estimates:
-            is_bold = index in views.find_best_settings(panel, metric)
+            is_bold = index in panel.find_best_settings(metric)
             return _format_cell(format_estimate(setting.estimates[metric]), is_bold)
     return "--"
 
@@ -128,15 +128,10 @@ def _generate_metric_table(comparison: Comparison, metrics: list[str]) -> Iterat
             title = f"\\emph{{{escape_latex(panel.title)}}}"
             yield _format_row([f"\\multicolumn{{{len(metrics) + 1}}}{{l}}{{{title}}}"])
         ranked = [panel.settings[index] for index in panel.rank_settings()]
-        names = (setting.name for setting in (*ranked, *views.list_all_settings(panel)))
+        names = (setting.name for setting in (*ranked, *panel.all_settings))
         for name in views.sort_names(names, report):
             cells = [_format_estimate_cell(panel, name, metric) for metric in metrics]
             yield _format_row([_format_name([panel], name), *cells])
-
-
-def _wrap_heading(title: str) -> Iterator[str]:
-    for part in title.split(", "):
-        yield from textwrap.wrap(part, _HEADING_WIDTH, break_long_words=False)
 
 
 def _generate_task_table(comparison: Comparison, aggregate: TaskAggregate) -> Iterator[str]:
@@ -144,27 +139,25 @@ def _generate_task_table(comparison: Comparison, aggregate: TaskAggregate) -> It
     statistic = get_label(
         report, aggregate.ranked_by, STATISTIC_LABELS[aggregate.ranked_by].capitalize()
     )
-    headings = [
-        [*_wrap_heading(panel.title), get_label(report, panel.ranked_by)] for panel in panels
-    ]
+    headings = []
+    for panel in panels:
+        parts = panel.title.split(", ")
+        lines = [line for part in parts for line in _HEADING_WRAPPER.wrap(part)]
+        lines.append(get_label(report, panel.ranked_by))
+        headings.append(lines + ["(not aggregated)"] * (panel.title in aggregate.excluded_tasks))
     headings.append([statistic, "normalised"])
     if aggregate.excluded_tasks:
         headings[-1].append(f"{len(aggregate.tasks)} of {len(panels)} tasks")
-    for panel, lines in zip(panels, headings, strict=False):
-        lines += ["(not aggregated)"] * (panel.title in aggregate.excluded_tasks)
     stacks = [r"\\".join(map(escape_latex, lines)) for lines in headings]
     yield _format_row(["Setting", *(f"\\shortstack[r]{{{stack}}}" for stack in stacks)])
     yield r"\midrule"
     totals = {}
     is_leader_tested = any(test.a == 0 and test.is_tested for test in aggregate.improvements)
     for index, setting in enumerate(aggregate.settings):
-        value, low, high = setting.statistics[aggregate.ranked_by]
-        texts = [format_number(number, (high - low) / 2) for number in (value, low, high)]
-        text = texts[0] if math.isnan(low) else "{} ({}, {})".format(*texts)
-        totals[setting.name] = _format_cell(
-            text, is_leader_tested and index in (0, *aggregate.tied)
-        )
-    names = [setting.name for panel in panels for setting in views.list_all_settings(panel)]
+        text = format_bounds(*setting.statistics[aggregate.ranked_by], "{} ({}, {})")
+        is_bold = is_leader_tested and index in (0, *aggregate.tied)
+        totals[setting.name] = _format_cell(text, is_bold)
+    names = [setting.name for setting in comparison.all_settings]
     for name in views.sort_names([*totals, *names], report):
         cells = [_format_estimate_cell(panel, name, panel.ranked_by) for panel in panels]
         yield _format_row([_format_name(panels, name), *cells, totals.get(name, "--")])

@@ -3,12 +3,12 @@
 import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 from pipeline.analysis.results import QUANTILES, Comparison
 from pipeline.analysis.task_results import TaskAggregate, TaskScale
+from pipeline.reporting.text.tuning import TUNING_COLUMNS, generate_tuning_rows
 
-type Row = tuple[Any, ...]
+type Row = tuple[object, ...]
 
 SUMMARY = (
     "panel", "rank", "name", "run", "pooled_runs", "replicates", "metric", "statistic", "value",
@@ -31,25 +31,21 @@ def render_tables(comparison: Comparison) -> dict[str, bytes]:
         "summary.csv": encode_csv(SUMMARY, generate_summary_rows(comparison)),
         "comparison.csv": encode_csv(DIFFERENCES, generate_difference_rows(comparison)),
     }
-    if comparison.aggregate and comparison.aggregate.settings:
-        files |= {
-            "aggregate.csv": encode_csv(AGGREGATE, generate_aggregate_rows(comparison)),
-            "improvement.csv": encode_csv(
-                IMPROVEMENT, _generate_improvement_rows(comparison.aggregate)
-            ),
-            "reference_scores.csv": encode_csv(TaskScale._fields, comparison.aggregate.tasks),
-        }
+    if (aggregate := comparison.aggregate) and aggregate.settings:
+        files["aggregate.csv"] = encode_csv(AGGREGATE, generate_aggregate_rows(comparison))
+        files["improvement.csv"] = encode_csv(IMPROVEMENT, _generate_improvement_rows(aggregate))
+        files["reference_scores.csv"] = encode_csv(TaskScale._fields, aggregate.tasks)
+    if comparison.tuning:
+        rows = generate_tuning_rows(comparison.tuning.studies)
+        files["tuning.csv"] = encode_csv(TUNING_COLUMNS, rows)
     return files
 
 
 def generate_summary_rows(comparison: Comparison) -> Iterator[Row]:
     """Yield one row for each metric of each setting, with its rank on that metric."""
     for panel in comparison.panels:
-        metrics = [
-            panel.ranked_by,
-            *(name for setting in panel.settings for name in setting.estimates),
-        ]
-        for metric in dict.fromkeys(metrics):
+        metrics = [name for setting in panel.settings for name in setting.estimates]
+        for metric in dict.fromkeys([panel.ranked_by, *metrics]):
             for rank, index in enumerate(panel.rank_settings(metric), 1):
                 setting = panel.settings[index]
                 value, margin, std, quantiles, sample_size = setting.estimates[metric]
@@ -87,7 +83,7 @@ def encode_csv(header: Sequence[str], rows: Iterable[Row]) -> bytes:
     return text.getvalue().encode()
 
 
-def _escape_cell(value: Any) -> Any:
+def _escape_cell(value: object) -> object:
     if isinstance(value, str):
         # A spreadsheet would run text that starts like a formula.
         return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value

@@ -35,20 +35,21 @@ def format_estimate(estimate: Estimate) -> str:
     return f"{format_number(value, margin)} ± {format_number(margin, margin)}"
 
 
+def format_bounds(value: float, low: float, high: float, template: str = "{} ({} to {})") -> str:
+    """Return `template` with the three numbers at one precision, or `value` if `low` is NaN."""
+    texts = [format_number(number, (high - low) / 2) for number in (value, low, high)]
+    return texts[0] if math.isnan(low) else template.format(*texts)
+
+
 def format_interval(
     value: float, low: float, high: float, p_value: float | None = None, is_adjusted: bool = True
 ) -> str:
     """Return text such as `0.31 (95% interval 0.12 to 0.50, adjusted p = 0.004)`."""
-    if math.isnan(low):
-        return format_number(value)
-    value_text, low_text, high_text = (
-        format_number(x, (high - low) / 2) for x in (value, low, high)
-    )
     p_text = ""
     if p_value is not None:
         p_text = f", {'adjusted ' * is_adjusted}p "
         p_text += "< 0.001" if p_value < 0.001 else f"= {p_value:.2g}"
-    return f"{value_text} (95% interval {low_text} to {high_text}{p_text})"
+    return format_bounds(value, low, high, "{} (95% interval {} to {}" + p_text + ")")
 
 
 def format_experiments(names: Iterable[str]) -> str:

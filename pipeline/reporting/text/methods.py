@@ -21,8 +21,7 @@ _MAX_LISTED = 12
 
 def describe_methods(comparison: Comparison) -> str:
     """Return the replicates, budgets, seeds, tuning, tests and versions of `comparison`."""
-    panels = comparison.panels
-    settings = [setting for panel in panels for setting in panel.settings]
+    panels, settings = comparison.panels, comparison.settings
     sentences = [
         _describe_design(panels, settings),
         *_describe_replicates(panels, settings),
@@ -49,12 +48,12 @@ def _format_list(items: Iterable[object]) -> str:
 
 
 def _format_task(panel: Panel, details: Iterable[str] = ()) -> str:
-    budget = f"{views.list_all_settings(panel)[0].config[panel.unit]:,} {panel.unit}"
+    budget = f"{panel.all_settings[0].config[panel.unit]:,} {panel.unit}"
     return f"{panel.title.removesuffix(f', {budget}')} ({', '.join([budget, *details])})"
 
 
 def _list_data_sources(panel: Panel) -> list[str]:
-    env = views.list_all_settings(panel)[0].config["env"]
+    env = panel.all_settings[0].config["env"]
     files = [f"file {value['path']}" for value in env.values() if is_file_reference(value)]
     return files + [f"label column {env.get('label')}"] * bool(files and "label" in env)
 
@@ -96,7 +95,7 @@ def _format_chosen_values(setting: Setting) -> str:
 
 
 def _describe_design(panels: Sequence[Panel], settings: Sequence[Setting]) -> str:
-    names = [{setting.name for setting in views.list_all_settings(panel)} for panel in panels]
+    names = [{setting.name for setting in panel.all_settings} for panel in panels]
     setting_count = len(set().union(*names))
     verb = "report" if any(setting.is_imported for setting in settings) else "ran"
     coverage = ", not all of them on every task" * any(len(own) < setting_count for own in names)
@@ -132,7 +131,7 @@ def _describe_replicates(panels: Sequence[Panel], settings: Sequence[Setting]) -
 
 def _describe_exclusions(comparison: Comparison) -> Iterator[str]:
     counts = [
-        f"{len(panel.diverged):,} of {format_count(len(views.list_all_settings(panel)), 'setting')}"
+        f"{len(panel.diverged):,} of {format_count(len(panel.all_settings), 'setting')}"
         + f" on {_format_task(panel)}" * (len(comparison.panels) > 1)
         for panel in comparison.panels
         if panel.diverged

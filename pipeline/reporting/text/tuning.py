@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 from pipeline.analysis.importance import estimate_importances
 from pipeline.analysis.results import Panel, Setting, Tuned
@@ -56,7 +55,7 @@ def describe_tuning_warnings(tuning: TuningResult) -> list[str]:
     return lines
 
 
-def format_parameter(value: Any) -> str:
+def format_parameter(value: object) -> str:
     return f"{value:.4g}" if isinstance(value, float) else format_value(value)
 
 
@@ -67,7 +66,7 @@ def format_range(search_range: SearchRange) -> str:
     return f"{low} to {high}" + ", log scale" * search_range.log
 
 
-def generate_tuning_rows(studies: list[StudyResult]) -> Iterator[tuple[Any, ...]]:
+def generate_tuning_rows(studies: list[StudyResult]) -> Iterator[tuple[object, ...]]:
     """Yield one row of `TUNING_COLUMNS` for each searched option of each study."""
     for study in studies:
         importances = study.importances
@@ -111,7 +110,7 @@ def describe_efforts(settings: Iterable[Setting], max_names: int = MAX_NAMES) ->
 
 def describe_unequal_tuning(panel: Panel) -> Iterator[str]:
     if is_tuning_unequal(panel.settings):
-        yield (f"Unequal tuning can itself cause a difference: {describe_efforts(panel.settings)}.")
+        yield f"Unequal tuning can itself cause a difference: {describe_efforts(panel.settings)}."
 
 
 def describe_tuning_advantage(panels: Iterable[Panel], winner_name: str) -> str:

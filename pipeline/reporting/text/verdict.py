@@ -7,7 +7,6 @@ from pipeline.analysis.changes import MetricChange
 from pipeline.analysis.comparison import get_main_scalars
 from pipeline.analysis.results import ALPHA, QUANTILES, Comparison, Estimate, Leader, Panel
 from pipeline.analysis.statistics import POWER
-from pipeline.figures import views
 from pipeline.reporting.text.formatting import (
     MAX_NAMES,
     format_count,
@@ -67,7 +66,7 @@ def describe_panel(panel: Panel) -> list[str]:
     lines += _describe_sample_limits(panel)
     if panel.diverged:
         diverged = format_names([setting.name for setting in panel.diverged])
-        total = format_count(len(views.list_all_settings(panel)), "setting")
+        total = format_count(len(panel.all_settings), "setting")
         lines.append(
             f"Diverged, and not ranked: {diverged}. That is {len(panel.diverged):,} of {total}."
             " A smaller step size may help."
@@ -121,14 +120,14 @@ def _describe_leader(panel: Panel, leader: Leader) -> str:
     identical, untested = format_indices(leader.identical), format_indices(leader.untested)
     outranked = format_indices(leader.outranked)
     exclusion = f" Another setting is significantly ahead of {outranked}." * bool(outranked)
-    limitation = exclusion + f" One replicate cannot test {name} against {untested}." * bool(
-        untested
-    )
+    limitation = exclusion
+    if untested:
+        limitation += f" One replicate cannot test {name} against {untested}."
     if test is None or (identical and not test.is_tested):
         return f"{opening} cannot be told apart from {identical}: they score the same.{limitation}"
     rival = panel.settings[test.b].name
     evidence = format_interval(
-        test.difference, test.ci_low, test.ci_high, test.p_adjusted, views.count_tests(panel) > 1
+        test.difference, test.ci_low, test.ci_high, test.p_adjusted, panel.test_count > 1
     )
     if not test.is_tested:
         values = (panel.settings[i].estimates[leader.metric].value for i in (test.a, test.b))
@@ -147,8 +146,7 @@ def _describe_leader(panel: Panel, leader: Leader) -> str:
         return f"{opening} {claim}. {difference}.{limitation}"
     rivals = format_indices(i for i in leader.tied if i not in leader.identical + leader.untested)
     claim = "leads but cannot" if test.p_value < 1 else "cannot"
-    text = f"{opening} {claim} be told apart from {rivals}."
-    text += f" {difference}."
+    text = f"{opening} {claim} be told apart from {rivals}. {difference}."
     if test.is_constant:
         text += " Neither score varies between replicates, so p is that of a permutation test."
     elif test.p_value < ALPHA:
@@ -191,7 +189,7 @@ def _describe_sample_limits(panel: Panel) -> Iterator[str]:
         if metric in setting.estimates
     ]
     size = min((size for size in sizes if size > 1), default=_SMALL_SAMPLE_LIMIT)
-    if size < _SMALL_SAMPLE_LIMIT and views.count_tests(panel):
+    if size < _SMALL_SAMPLE_LIMIT and panel.test_count:
         rate = f"a failure rarer than about 3 in {size} ({3 / size:.0%})"
         yield (
             f"With {size} replicates, {rate if size > 3 else 'even a frequent failure'} can go"

@@ -45,18 +45,11 @@ def build_figure_specs(comparison: Comparison) -> dict[str, FigureSpec]:
 
 def _apply_options(chart: Chart, main_chart: Chart, report: ReportOptions) -> Chart:
     """An axis option applies to the charts that show the same quantity as `main_chart` on it."""
-    has_main_x, has_main_y = (
-        chart.x.label == main_chart.x.label,
-        chart.y.label == main_chart.y.label,
-    )
-    if has_main_x:
-        chart = replace(
-            chart, x=_modify_axis(chart.x, report.x_label, report.x_range, report.x_scale)
-        )
-    if has_main_y:
-        chart = replace(
-            chart, y=_modify_axis(chart.y, report.y_label, report.y_range, report.y_scale)
-        )
+    has_main_x = chart.x.label == main_chart.x.label
+    has_main_y = chart.y.label == main_chart.y.label
+    x_axis = _modify_axis(chart.x, report.x_label, report.x_range, report.x_scale)
+    y_axis = _modify_axis(chart.y, report.y_label, report.y_range, report.y_scale)
+    chart = replace(chart, x=x_axis if has_main_x else chart.x, y=y_axis if has_main_y else chart.y)
     is_vertical = chart.row_count is not None  # the values of such a chart are on its x axis
     if has_main_x if is_vertical else has_main_y:
         references = (report.reference_lines or {}).items()

@@ -10,14 +10,13 @@ from pipeline.config.schema.report_options import ReportOptions
 from pipeline.core.metrics import MetricSpec
 from pipeline.figures import views
 from pipeline.figures.chart import Axis, Chart, FigureSpec, Layer, Line, Text
-from pipeline.figures.charts.run.curves import (
+from pipeline.figures.charts.layers import (
     create_band_line,
     create_return_references,
     create_theory_lines,
-    describe_smoothing,
     select_budget_scale,
 )
-from pipeline.figures.labels import get_label, get_scalar_label
+from pipeline.figures.labels import describe_smoothing, get_label, get_scalar_label
 from pipeline.figures.styles import MUTED, LineStyle, get_diverged_style
 
 _MAX_TRACES = 10  # of each setting
@@ -35,15 +34,14 @@ def build_overlay(comparison: Comparison) -> FigureSpec:
     styles = views.assign_setting_styles(panels, report)
     # In print, every curve of several panels would not fit on a page.
     curve_count = 1 if report.width and not report.curves and len(panels) > 1 else None
-    groups = [
-        [
-            _create_chart(panel, spec, styles, report)
-            for spec in _select_curves(panel, report)[:curve_count]
-        ]
-        or [Chart(panel.title, Axis(ticks={}), Axis(ticks={}), [Text(0.5, 0.5, "Diverged")])]
-        for panel in panels
-    ]
-    specs = [spec for panel in panels for spec in _select_curves(panel, report)[:curve_count]]
+    groups, specs = [], []
+    for panel in panels:
+        curves = _select_curves(panel, report)[:curve_count]
+        placeholder = Chart(
+            panel.title, Axis(ticks={}), Axis(ticks={}), [Text(0.5, 0.5, "Diverged")]
+        )
+        groups.append([_create_chart(panel, c, styles, report) for c in curves] or [placeholder])
+        specs += curves
     is_smoothed = not report.running_sum and not all(spec.cumulative for spec in specs)
     caption = views.describe_uncertainty(panels, "means", "bands")
     caption += describe_smoothing(comparison.window if is_smoothed else 1)
@@ -65,8 +63,9 @@ def build_evaluation(comparison: Comparison) -> FigureSpec | None:
     for panel in panels:
         bands = {s.name: s.evaluation for s in panel.settings if s.evaluation is not None}
         if any(len(band.steps) >= min_point_count for band in bands.values()):
-            lines = [create_band_line(bands[n], styles[n], n) for n in styles if n in bands]
-            layers: list[Layer] = list(map(_drop_muted_interval, lines))
+            layers: list[Layer] = [
+                create_band_line(bands[n], styles[n], n) for n in styles if n in bands
+            ]
             if report.reference_curves:
                 layers += create_return_references(panel.reference_values)
             y_axis = Axis(get_scalar_label(report, panel.schema.score or ""))
@@ -78,10 +77,6 @@ def build_evaluation(comparison: Comparison) -> FigureSpec | None:
 
 def _create_budget_axis(panel: Panel, report: ReportOptions) -> Axis:
     return Axis(get_label(report, panel.unit, panel.unit.title()), integer=True)
-
-
-def _drop_muted_interval(line: Line) -> Line:
-    return line._replace(interval=None) if line.style == MUTED else line
 
 
 def _select_curves(panel: Panel, report: ReportOptions) -> list[MetricSpec]:
@@ -107,15 +102,12 @@ def _create_chart(
         if setting := settings.get(name):
             if report.spread and style != MUTED and spec.name in setting.traces:
                 lines += _create_spread_lines(setting.traces[spec.name], style, report)
-            band = setting.bands[spec.name]
-            lines.append(_drop_muted_interval(create_band_line(band, style, name)))
+            lines.append(create_band_line(setting.bands[spec.name], style, name))
     is_summed = report.running_sum and not spec.cumulative
     is_return = panel.schema.is_return(spec.name) and not is_summed
     label = f"{spec.label}, running sum" if is_summed else spec.label
-    x_axis, y_axis = (
-        _create_budget_axis(panel, report),
-        Axis(get_label(report, spec.name, label)),
-    )
+    x_axis = _create_budget_axis(panel, report)
+    y_axis = Axis(get_label(report, spec.name, label))
     if report.reward_range and panel.schema.is_return(spec.name):
         y_axis = replace(y_axis, limits=(report.reward_range[0], report.reward_range[1]))
     references = []

@@ -8,7 +8,7 @@ from pipeline.analysis.results import Comparison, Panel, Setting
 from pipeline.config.schema.report_options import ReportOptions
 from pipeline.figures import views
 from pipeline.figures.chart import Axis, Chart, FigureSpec, Layer, Line, Polygons, ReferenceLine
-from pipeline.figures.charts.run.curves import create_return_references
+from pipeline.figures.charts.layers import create_return_references, create_row_axis
 from pipeline.figures.labels import format_plain_number, get_scalar_label
 from pipeline.figures.styles import TEXT_COLOR, LineStyle
 
@@ -35,12 +35,6 @@ def build_distribution(comparison: Comparison) -> FigureSpec | None:
     caption = "replicates: histogram and 5-25-50-75-95% quantiles"
     caption = caption if views.has_intervals(panels) else "one replicate each"
     return FigureSpec(groups, caption + omitted)
-
-
-def create_row_axis(labels: list[str]) -> Axis:
-    """Return a y axis on which the row at index i of `labels` is at y = -i."""
-    ticks = {float(-index): label for index, label in enumerate(labels)}
-    return Axis(limits=(0.8 - len(labels), 0.85), ticks=ticks)
 
 
 def _create_chart(

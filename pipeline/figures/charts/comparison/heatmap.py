@@ -9,7 +9,6 @@ from pipeline.config.schema.report_options import ReportOptions
 from pipeline.core.arrays import Floats
 from pipeline.figures import views
 from pipeline.figures.chart import (
-    Axis,
     Chart,
     FigureSpec,
     Heatmap,
@@ -19,6 +18,7 @@ from pipeline.figures.chart import (
 )
 from pipeline.figures.charts.comparison.parameters import Series, find_numeric_series, format_keys
 from pipeline.figures.charts.comparison.sensitivity import select_metrics
+from pipeline.figures.charts.layers import create_category_axis
 from pipeline.figures.labels import STATISTIC_LABELS, format_log_tick, get_label, get_scalar_label
 
 _MAX_GRIDS, _MAX_ANNOTATED_LEVELS = 6, 7
@@ -79,11 +79,7 @@ def _tabulate_values(series: Series, metric: str) -> Floats:
 def _create_chart(grid: _Grid, color_limits: tuple[float, float], report: ReportOptions) -> Chart:
     series, values = grid.series, grid.values
     x_axis, y_axis = (
-        Axis(
-            format_keys([key], report),
-            (-0.5, len(levels) - 0.5),
-            ticks={index: format_log_tick(level) for index, level in enumerate(levels)},
-        )
+        create_category_axis(format_keys([key], report), list(map(format_log_tick, levels)))
         for key, levels in zip(series.keys, series.list_levels(), strict=True)
     )
     extent = -0.5, values.shape[1] - 0.5, -0.5, values.shape[0] - 0.5

@@ -5,18 +5,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from pipeline.analysis.inputs import TASK_KEYS
 from pipeline.analysis.results import DivergedSetting, Estimate, Panel, Setting
 from pipeline.config.naming import names
 from pipeline.config.schema.report_options import ReportOptions
-from pipeline.figures import views
-from pipeline.figures.chart import Axis
-from pipeline.figures.labels import format_log_tick, get_label
+from pipeline.figures.labels import get_label
 
 _UNSWEPT = "seed", "replicates", "label", "allow_divergence", "evaluation", *names.INCIDENTAL
-_TASK_KEYS = "env", "steps", "episodes"
-_MAX_LABELLED_VALUES = 12
 
 
 class Point(NamedTuple):
@@ -48,19 +43,19 @@ def flatten_swept_options(config: dict[str, Any]) -> dict[str, Any]:
     return names.flatten_config({k: v for k, v in flat.items() if not k.startswith(_UNSWEPT)})
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def is_task_key(key: str) -> bool:
-    return key.partition(".")[0] in _TASK_KEYS
+    return key.partition(".")[0] in TASK_KEYS
 
 
 def _list_points(panel: Panel) -> list[Point]:
     # An imported setting has no agent, so its name stands for one.
     return [
         Point({"agent": s.name} | flatten_swept_options(s.config) | dict(s.versions), s)
-        for s in views.list_all_settings(panel)
+        for s in panel.all_settings
     ]
 
 
@@ -121,9 +116,7 @@ def find_series_along(
     differing = names.find_differing_keys([point.options for point in points])
     by_key = defaultdict(list)
     for point, own_keys in zip(points, differing, strict=True):
-        candidates = [k for k in x_keys if k in own_keys] + [
-            k for k in x_keys if k in point.options
-        ]
+        candidates = [key for keys in (own_keys, point.options) for key in x_keys if key in keys]
         if candidates:
             by_key[candidates[0]].append(point)
     found = []
@@ -173,22 +166,3 @@ def format_keys(keys: Sequence[str], report: ReportOptions | None = None) -> str
     if report:
         short = {k: get_label(report, k, get_label(report, s)) for k, s in short.items()}
     return ", ".join(dict.fromkeys(short.values()))
-
-
-def create_parameter_axis(label: str, values: Sequence[float], scale: str | None = None) -> Axis:
-    """Return an axis for `values`; without `scale`, it is logarithmic if they were chosen so."""
-    levels = sorted(set(values))
-    positive = [value for value in levels if value > 0]
-    if scale is None and positive and levels[0] >= 0 and positive[-1] >= 8 * positive[0]:
-        scale = "log" if np.median(positive) < positive[-1] / 3 or len(positive) == 2 else None
-    if scale != "log" or not positive:
-        return Axis(label, integer=all(isinstance(value, int) for value in levels))
-    ticks = {value: format_log_tick(value) for value in levels}
-    if len(positive) > 2 and all(math.log2(value).is_integer() for value in positive):
-        ticks |= {value: f"1/{1 / value:.0f}" for value in positive if value < 1}
-    return Axis(
-        label,
-        scale="log" if len(positive) == len(levels) else "asinh",  # asinh has room for a zero
-        ticks=ticks if len(levels) <= _MAX_LABELLED_VALUES else None,
-        linear_threshold=positive[0] / 2,
-    )

@@ -1,6 +1,7 @@
 """Scalars against a swept option."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +14,16 @@ from pipeline.figures import views
 from pipeline.figures.chart import Axis, Chart, EdgeMarkers, FigureSpec, Layer, Line
 from pipeline.figures.charts.comparison import parameters
 from pipeline.figures.charts.comparison.parameters import Series
-from pipeline.figures.labels import STATISTIC_LABELS, get_label, get_scalar_label, truncate_text
+from pipeline.figures.charts.layers import create_category_axis
+from pipeline.figures.labels import (
+    STATISTIC_LABELS,
+    format_log_tick,
+    get_label,
+    get_scalar_label,
+)
 from pipeline.figures.styles import LineStyle, get_diverged_style, get_line_style
 
-_MAX_PANELS, _MAX_CHARTS = 6, 12
+_MAX_PANELS, _MAX_CHARTS, _MAX_LABELLED_VALUES = 6, 12, 12
 
 
 class _Plot(NamedTuple):
@@ -29,11 +36,7 @@ class _Plot(NamedTuple):
 def build_sensitivity(comparison: Comparison) -> FigureSpec | None:
     report = comparison.report
     panels = views.group_panels(comparison, any(map(parameters.is_task_key, report.x or ())))
-    setting_names = {
-        setting.run_ids[0]: setting.name
-        for panel in comparison.panels
-        for setting in views.list_all_settings(panel)
-    }
+    setting_names = {setting.run_ids[0]: setting.name for setting in comparison.all_settings}
     plots = [
         plot
         for panel in panels[:_MAX_PANELS]
@@ -44,7 +47,7 @@ def build_sensitivity(comparison: Comparison) -> FigureSpec | None:
     labels = (get_label(report, series.label) for plot in plots for series in plot.series)
     styles = views.assign_styles(labels, report)
     charts = [_create_chart(plot, styles, report) for plot in plots]
-    has_diverged = any(isinstance(layer, EdgeMarkers) for c in charts for layer in c.layers)
+    has_diverged = any(chart.select_layers(EdgeMarkers) for chart in charts)
     statistic = f"{STATISTIC_LABELS[comparison.statistic]}s"
     caption = views.describe_uncertainty([plot.panel for plot in plots], statistic, "intervals")
     caption += views.describe_omitted_panels(min(len(panels), _MAX_PANELS), len(panels))
@@ -96,14 +99,11 @@ def _create_chart(plot: _Plot, styles: Mapping[str, LineStyle], report: ReportOp
     values = [[p.options[series.keys[0]] for p in series.points] for series in plot.series]
     if all(parameters.is_number(value) for own in values for value in own):
         scale = report.x_scale if report.figure == "sensitivity" else None
-        x_axis = parameters.create_parameter_axis(
-            x_label, [v for own in values for v in own], scale
-        )
+        x_axis = _create_parameter_axis(x_label, [v for own in values for v in own], scale)
     else:
         levels = list(dict.fromkeys(format_value(value) for own in values for value in own))
         values = [[levels.index(format_value(value)) for value in own] for own in values]
-        ticks = [truncate_text(get_label(report, level), 16) for level in levels]
-        x_axis = Axis(x_label, (-0.3, len(levels) - 0.7), ticks=dict(enumerate(ticks)))
+        x_axis = create_category_axis(x_label, [get_label(report, level) for level in levels], 0.3)
     layers: list[Layer] = []
     for label in styles:  # the order of the legend
         for series, x in zip(plot.series, values, strict=True):
@@ -139,3 +139,22 @@ def _create_layers(
     if any(is_diverged):
         is_minimized = plot.panel.schema.get_scalar(plot.metrics[0]).direction == "minimize"
         yield EdgeMarkers(x[is_diverged], get_diverged_style(style.color), top=is_minimized)
+
+
+def _create_parameter_axis(label: str, values: Sequence[float], scale: str | None = None) -> Axis:
+    """Return an axis for `values`; without `scale`, it is logarithmic if they were chosen so."""
+    levels = sorted(set(values))
+    positive = [value for value in levels if value > 0]
+    if scale is None and positive and levels[0] >= 0 and positive[-1] >= 8 * positive[0]:
+        scale = "log" if np.median(positive) < positive[-1] / 3 or len(positive) == 2 else None
+    if scale != "log" or not positive:
+        return Axis(label, integer=all(isinstance(value, int) for value in levels))
+    ticks = {value: format_log_tick(value) for value in levels}
+    if len(positive) > 2 and all(math.log2(value).is_integer() for value in positive):
+        ticks |= {value: f"1/{1 / value:.0f}" for value in positive if value < 1}
+    return Axis(
+        label,
+        scale="log" if len(positive) == len(levels) else "asinh",  # asinh has room for a zero
+        ticks=ticks if len(levels) <= _MAX_LABELLED_VALUES else None,
+        linear_threshold=positive[0] / 2,
+    )

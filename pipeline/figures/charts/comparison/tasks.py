@@ -8,7 +8,7 @@ from pipeline.analysis.results import Comparison
 from pipeline.analysis.task_results import Interval, TaskAggregate
 from pipeline.figures import views
 from pipeline.figures.chart import Axis, Chart, FigureSpec, Layer, Line
-from pipeline.figures.charts.comparison.distribution import create_row_axis
+from pipeline.figures.charts.layers import create_row_axis
 from pipeline.figures.labels import STATISTIC_LABELS, get_label
 from pipeline.figures.styles import MUTED, LineStyle
 

@@ -12,13 +12,9 @@ from pipeline.config.schema.report_options import ReportOptions
 from pipeline.config.schema.search_data import StudyResult
 from pipeline.figures.chart import Axis, Chart, EdgeMarkers, FigureSpec, Layer, Line
 from pipeline.figures.charts.comparison.parameters import format_keys
-from pipeline.figures.labels import get_scalar_label, truncate_text
-from pipeline.figures.styles import (
-    TEXT_COLOR,
-    LineStyle,
-    get_diverged_style,
-    get_line_style,
-)
+from pipeline.figures.charts.layers import create_category_axis
+from pipeline.figures.labels import get_scalar_label
+from pipeline.figures.styles import TEXT_COLOR, LineStyle, get_diverged_style, get_line_style
 
 _MAX_SETTINGS = 6
 _MAX_TRIALS = 60  # of each study; the best one is always drawn
@@ -56,8 +52,7 @@ def _create_chart(
     x_axis = Axis(format_keys([key], report), scale="log" if search_range.log else "linear")
     levels = [format_value(choice) for choice in search_range.choices or ()]
     if levels:
-        ticks = {float(index): truncate_text(level, 16) for index, level in enumerate(levels)}
-        x_axis = Axis(x_axis.label, (-0.5, len(levels) - 0.5), ticks=ticks)
+        x_axis = create_category_axis(x_axis.label, levels)
     layers: list[Layer] = []
     chosen = []
     for study in studies:

@@ -1,18 +1,19 @@
 """Charts of what a linear agent learned: state values, a value surface, or a stochastic policy."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from pipeline.agents.linear.base import LinearAgent
+from pipeline.agents.linear.features.scaling import ScaledFeatures, VectorScaler
 from pipeline.agents.linear.features.table import FeatureTable
 from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.arrays import Array
+from pipeline.core.capabilities import StochasticPolicyTask
 from pipeline.core.environment import Environment
 from pipeline.figures.chart import Axis, Chart, Heatmap, Layer, Line, compute_color_limits
 from pipeline.figures.charts.run.grid import create_grid_charts
-from pipeline.figures.styles import REFERENCE, LineStyle, get_run_color
+from pipeline.figures.styles import REFERENCE, RUN_STYLE
 
 _MAX_MARKED_STATES, _MAX_PLOTTED_STATES = 30, 2000
 _SURFACE_POINTS, _MAX_SURFACE_FEATURES = 40, 1000
@@ -20,7 +21,7 @@ _SURFACE_POINTS, _MAX_SURFACE_FEATURES = 40, 1000
 
 def create_prediction_charts(env: Environment, arrays: Mapping[str, Array]) -> list[Chart]:
     """Return the learned state values, beside `env.true_values` if there are any, and visits."""
-    true_values, values = getattr(env, "true_values", None), arrays.get("mean_state_values")
+    true_values, values = env.true_values, arrays.get("mean_state_values")
     if values is None and true_values is not None:
         values = arrays.get("mean_values")
     if values is None:
@@ -28,9 +29,9 @@ def create_prediction_charts(env: Environment, arrays: Mapping[str, Array]) -> l
     values = values.max(axis=1)
     if layout := env.get_grid_layout():
         panels = {"Learned values of the random policy": (values, None)}
-        return create_grid_charts(layout, dict(panels), arrays["visits"].sum(axis=1))
+        return create_grid_charts(layout, panels, arrays["visits"].sum(axis=1))
     states = np.arange(0, len(values), -(-len(values) // _MAX_PLOTTED_STATES))
-    style = LineStyle(get_run_color(0), marker="o" * (len(values) <= _MAX_MARKED_STATES))
+    style = RUN_STYLE._replace(marker="o" * (len(values) <= _MAX_MARKED_STATES))
     state_axis, is_marked = Axis("State", integer=True), bool(style.marker)
     lines: list[Layer] = [Line(states, values[states], style, "Learned", discrete=is_marked)]
     if true_values is not None:
@@ -42,13 +43,13 @@ def create_prediction_charts(env: Environment, arrays: Mapping[str, Array]) -> l
     return charts
 
 
-def create_policy_charts(env: Any, arrays: Mapping[str, Array]) -> list[Chart]:
+def create_policy_charts(env: Environment, arrays: Mapping[str, Array]) -> list[Chart]:
     """For a task with one state and two actions: the learned policy among all stochastic ones."""
-    if not (hasattr(env, "compute_policy_returns") and "mean_probabilities" in arrays):
+    if not (isinstance(env, StochasticPolicyTask) and "mean_probabilities" in arrays):
         return []
     probabilities, learned = np.linspace(0.03, 0.97, 95), arrays["mean_probabilities"][:, -1]
     curve = Line(probabilities, env.compute_policy_returns(probabilities), REFERENCE)
-    style = LineStyle(get_run_color(0), marker="o", width=0)
+    style = RUN_STYLE._replace(marker="o", width=0)
     point = Line(learned, env.compute_policy_returns(learned), style, discrete=True)
     x_axis = Axis(f"Probability of the action {env.action_names[-1]}", (0, 1))
     return [
@@ -69,8 +70,10 @@ def create_surface_charts(
     agent = config.make_agent(env)
     if not isinstance(agent, LinearAgent) or agent.observation_type != "vector":
         return []
-    scaler = getattr(agent.features, "scaler", None)
-    bounds = (scaler.low, scaler.high) if scaler else (env.observation_low, env.observation_high)
+    scaler = agent.features.scaler if isinstance(agent.features, ScaledFeatures) else None
+    bounds = env.observation_low, env.observation_high
+    if isinstance(scaler, VectorScaler):
+        bounds = scaler.low, scaler.high
     low, high = (np.broadcast_to(np.array(bound, np.float64), 2) for bound in bounds)
     is_drawable = ((low < high) & (high - low < np.finfo(np.float32).max)).all()
     if not is_drawable or agent.table.active_count > _MAX_SURFACE_FEATURES:

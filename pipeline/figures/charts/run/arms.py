@@ -1,12 +1,14 @@
 """Charts of a bandit: what its arms are like, and which of them the agent preferred."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.arrays import Array, Floats, Random
+from pipeline.core.bandit import Bandit, ContextualBandit
+from pipeline.core.capabilities import ChangingBandit
+from pipeline.core.environment import Environment
 from pipeline.figures.chart import Axis, Chart, Heatmap, Line, Polygons, compute_color_limits
 from pipeline.figures.labels import truncate_text
 from pipeline.figures.styles import PALETTE, TEXT_COLOR, LineStyle, get_run_color
@@ -22,34 +24,36 @@ _MAX_PATHS, _PATH_POINTS = 10, 200
 _MAX_NAMED_ARMS, _MAX_NAMED_FEATURES = 5, 16
 
 
-def create_bandit_charts(config: RunConfig, env: Any, arrays: Mapping[str, Array]) -> list[Chart]:
+def create_bandit_charts(
+    config: RunConfig, env: Environment, arrays: Mapping[str, Array]
+) -> list[Chart]:
     """Return no chart unless `arrays`, the run's learned.npz, is that of a bandit."""
     if "arm_shares" in arrays:
         return _create_contextual_charts(env, arrays)
     if "pull_shares" not in arrays:
         return []
-    if not hasattr(env, "pull"):
-        return [create_pull_chart(arrays["pull_shares"])]
-    bandit: Any = config.make_env()
+    bandit = config.make_env() if isinstance(env, Bandit) else None  # the draws below change it
+    if not isinstance(bandit, Bandit):
+        return [_create_pull_chart(arrays["pull_shares"])]
     rng = create_generator(generate_states(config.seed, range(1))[0, Stream.PROBLEM])
     bandit.draw_problem(rng)
-    if not getattr(bandit, "is_stationary", True):
+    if isinstance(bandit, ChangingBandit) and not bandit.is_stationary:
         shares = arrays.get("recommendation_shares", arrays["pull_shares"])
         label = "Share of recommendations" if bandit.change_every else "Share of pulls"
         return [
-            _create_path_chart(bandit, config.budget.count, rng),
-            create_pull_chart(shares, _FINAL_ARM_AXIS, label),
+            _create_path_chart(bandit, env.actions, config.budget.count, rng),
+            _create_pull_chart(shares, _FINAL_ARM_AXIS, label),
         ]
     arms = np.argsort(-bandit.means, kind="stable")[:_MAX_ARMS]
     means, draws = bandit.means[arms], range(min(500, _TOTAL_DRAWS // len(arms)))
-    rewards = np.array(
-        [[bandit.pull(arm, rng) for _ in draws] for arm in arms.tolist()], np.float64
-    )
-    return [create_reward_chart(rewards, means), create_pull_chart(arrays["pull_shares"])]
+    rewards = np.array([[bandit.pull(arm, rng) for _ in draws] for arm in arms.tolist()], float)
+    return [_create_reward_chart(rewards, means), _create_pull_chart(arrays["pull_shares"])]
 
 
-def _create_path_chart(bandit: Any, step_count: int, rng: Random) -> Chart:
-    point_count = max(min(step_count, _PATH_POINTS, 20_000 // bandit.actions), 2)
+def _create_path_chart(
+    bandit: ChangingBandit, arm_count: int, step_count: int, rng: Random
+) -> Chart:
+    point_count = max(min(step_count, _PATH_POINTS, 20_000 // arm_count), 2)
     steps = np.linspace(1, step_count, point_count).round().astype(np.int64)
     means = bandit.sample_mean_paths(steps, rng)[:, :_MAX_PATHS]
     lines = [Line(steps, path, LineStyle(get_run_color(arm))) for arm, path in enumerate(means.T)]
@@ -57,13 +61,16 @@ def _create_path_chart(bandit: Any, step_count: int, rng: Random) -> Chart:
     return Chart("An example of the arms' means", x_axis, Axis("Mean reward"), [*lines])
 
 
-def _create_contextual_charts(env: Any, arrays: Mapping[str, Array]) -> list[Chart]:
-    arm_axis = _create_name_axis("Arm", env.actions, getattr(env, "arm_names", ()), _MAX_NAMED_ARMS)
-    pull_chart = create_pull_chart(arrays["arm_shares"], arm_axis, first_index=0)
+def _create_contextual_charts(env: Environment, arrays: Mapping[str, Array]) -> list[Chart]:
+    arm_names, names = (
+        (env.arm_names, env.feature_names) if isinstance(env, ContextualBandit) else ((), ())
+    )
+    arm_axis = _create_name_axis("Arm", env.actions, arm_names, _MAX_NAMED_ARMS)
+    pull_chart = _create_pull_chart(arrays["arm_shares"], arm_axis, first_index=0)
     weights = arrays.get("best_weights")
     if weights is None or weights.shape != (env.actions, env.observation_size):
         return [pull_chart]
-    names, title = getattr(env, "feature_names", ()), "The best replicate's weights"
+    title = "The best replicate's weights"
     if len(names) == env.observation_size > _MAX_NAMED_FEATURES:
         rows = np.argsort(np.ptp(weights, axis=0), kind="stable")[-_MAX_NAMED_FEATURES:]
         title = f"Best replicate: top {len(rows)} of {len(names)} features"
@@ -80,7 +87,7 @@ def _create_name_axis(label: str, count: int, names: Sequence[str], max_name_cou
     return Axis(label, (-0.5, count - 0.5), ticks=ticks if is_named else None, integer=True)
 
 
-def create_reward_chart(rewards: Floats, means: Floats) -> Chart:
+def _create_reward_chart(rewards: Floats, means: Floats) -> Chart:
     """Return violins of `rewards[arm, draw]` with `means[arm]`; the best arm comes first."""
     ranks = np.arange(1, len(means) + 1)[:, None]
     low, high = rewards.min(axis=1, keepdims=True), rewards.max(axis=1, keepdims=True)
@@ -89,9 +96,7 @@ def create_reward_chart(rewards: Floats, means: Floats) -> Chart:
     is_discrete = np.count_nonzero(np.diff(np.sort(rewards)), axis=1) < _MAX_DISCRETE_REWARDS
     factors = np.where(is_discrete, 0.05, rewards.shape[1] ** -0.2)
     bandwidths = np.maximum(factors * rewards.std(axis=1), np.ptp(rewards, axis=1) / 60)
-    distances = (levels[..., None] - rewards[:, None]) / np.maximum(bandwidths, 1e-300)[
-        :, None, None
-    ]
+    distances = (levels[..., None] - rewards[:, None]) / bandwidths.clip(1e-300)[:, None, None]
     densities = np.exp(-0.5 * distances**2).sum(axis=-1)
     widths = 0.42 * densities / densities.max(axis=1, keepdims=True)
     x = np.hstack([ranks - widths, ranks + widths[:, ::-1]])
@@ -102,7 +107,7 @@ def create_reward_chart(rewards: Floats, means: Floats) -> Chart:
     )
 
 
-def create_pull_chart(
+def _create_pull_chart(
     shares: Floats, x_axis: Axis = _ARM_AXIS, label: str = "Share of pulls", first_index: int = 1
 ) -> Chart:
     """Return the bars of `shares[arm]`."""

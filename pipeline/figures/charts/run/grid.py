@@ -1,18 +1,12 @@
 """Charts of a task whose states are the squares of a grid: values, policies and visits."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from pipeline.core.arrays import Booleans, Floats
 from pipeline.core.capabilities import GridLayout
-from pipeline.figures.chart import (
-    Axis,
-    Chart,
-    Heatmap,
-    Layer,
-    Polygons,
-    Text,
-    compute_color_limits,
-)
+from pipeline.figures.chart import Axis, Chart, Heatmap, Layer, Polygons, Text, compute_color_limits
 
 _TILE_COLORS = {"H": "#555555", "W": "#b4b4b4"}
 _MAX_LABELLED_TILES = 400
@@ -23,7 +17,7 @@ _ARROW = np.array([0.07j, 0.6 + 0.07j, 0.6 + 0.24j, 1, 0.6 - 0.24j, 0.6 - 0.07j,
 
 
 def create_grid_charts(
-    layout: GridLayout, panels: dict[str, tuple[Floats, Floats | None]], visits: Floats | None
+    layout: GridLayout, panels: Mapping[str, tuple[Floats, Floats | None]], visits: Floats | None
 ) -> list[Chart]:
     """Return a chart for each of `panels`, all on one color scale, and one of `visits[state]`.
 

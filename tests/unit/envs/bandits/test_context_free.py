@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pipeline.core.errors import InputError
-from pipeline.figures.charts.run.learned import LearnedResult, create_learned_charts
+from pipeline.figures.charts.run.learned import create_learned_charts
 from pipeline.stages.aggregate import aggregate
 from pipeline.stages.simulate import simulate
 from tests.helpers import compose_config, run_simulation
@@ -118,7 +118,6 @@ def test_the_lai_robbins_bound_is_given_where_it_applies(line, slope):
 )
 def test_the_learned_charts_suit_the_bandit(line, y_labels):
     config = compose_config(f"{line} compile=false steps=20 replicates=2")
-    result = LearnedResult(config, config.make_env(), aggregate(simulate(config)).learned)
-    charts = create_learned_charts(result)
+    charts = create_learned_charts(config, config.make_env(), aggregate(simulate(config)).learned)
     assert [chart.y.label for chart in charts] == y_labels
     assert charts[-1].layers[0].vertices[:, 2, 1].sum() == pytest.approx(1)
