@@ -1,7 +1,5 @@
 """The baseline for every task."""
 
-from typing import Any
-
 import numpy as np
 
 from pipeline.agents.selection import pick
@@ -20,10 +18,10 @@ class RandomAgent:
     def __init__(self, task: Task) -> None:
         self.values = np.zeros((task.states, task.actions))
 
-    def act(self, state: Any, episode: int, rng: Random) -> int:
+    def act(self, state: object, episode: int, rng: Random) -> int:
         return self.select_greedy_action(state, rng)
 
-    def select_greedy_action(self, state: Any, rng: Random) -> int:
+    def select_greedy_action(self, state: object, rng: Random) -> int:
         return pick(self.values.shape[1], rng)
 
     def learn(self, step: Transition, rng: Random) -> None:

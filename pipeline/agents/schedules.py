@@ -3,15 +3,17 @@
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import BeforeValidator, Field
 
 from pipeline.core.arrays import Floats, shared
+from pipeline.core.components import Options
 from pipeline.core.decorators import compiled
 from pipeline.core.errors import InputError
 from pipeline.core.task import Task
 from pipeline.inputs.options import NonNegative, Positive, Probability
 
-type ScheduleOption = float | dict[str, Any]
+type ScheduleOption = float | Options
 
 _DECAYS = "linear", "exponential", "inverse"
 _LINEAR, _EXPONENTIAL = range(2)
@@ -32,7 +34,7 @@ def _annotate_schedule(start: Any, end: Any) -> Any:
         },
     )
 
-    def add_default_end(value: Any) -> Any:
+    def add_default_end(value: object) -> object:
         return {"end": 0, **value} if isinstance(value, dict) else value
 
     allowed = "a schedule such as {decay:linear,start:1,end:0.1,over:500}"
@@ -66,18 +68,18 @@ def is_step_schedule(schedule: ScheduleOption) -> bool:
     return isinstance(schedule, dict) and schedule.get("unit") == "steps"
 
 
-def _compute_weight(decay_index: int, elapsed: Any) -> Any:
+def _compute_weight(decay_index: int, elapsed: Floats) -> Floats:
     """Return the weight of `start` against `end`, where `elapsed` is the time divided by `over`."""
     if decay_index == _LINEAR:
         return np.maximum(1 - elapsed, 0.0)
     return np.exp2(-elapsed) if decay_index == _EXPONENTIAL else 1 / (1 + elapsed)
 
 
-def evaluate_schedule(schedule: ScheduleOption, times: Any) -> Floats:
+def evaluate_schedule(schedule: ScheduleOption, times: ArrayLike) -> Floats:
     """Return the value at each of `times`, which count the schedule's unit from 0."""
     if not isinstance(schedule, dict):
         return np.full(np.shape(times), float(schedule))
-    weights = _compute_weight(_DECAYS.index(schedule["decay"]), times / schedule["over"])
+    weights = _compute_weight(_DECAYS.index(schedule["decay"]), np.divide(times, schedule["over"]))
     values: Floats = schedule["end"] + (schedule["start"] - schedule["end"]) * weights
     return values
 
@@ -103,7 +105,7 @@ class ConstantSchedule:
 
 @compiled
 class EpisodeSchedule:
-    def __init__(self, schedule: dict[str, Any], task: Task) -> None:
+    def __init__(self, schedule: Options, task: Task) -> None:
         self.table = per_episode(schedule, task.episodes)
 
     def get_value(self, episode: int) -> float:
@@ -114,7 +116,7 @@ class EpisodeSchedule:
 class StepSchedule:
     """Not tabulated, as an episode budget does not bound the steps usefully."""
 
-    def __init__(self, schedule: dict[str, Any], task: Task) -> None:
+    def __init__(self, schedule: Options, task: Task) -> None:
         self.decay_index = _DECAYS.index(schedule["decay"])
         self.start, self.end = float(schedule["start"]), float(schedule["end"])
         self.over = float(schedule["over"])

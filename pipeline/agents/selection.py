@@ -36,7 +36,7 @@ def argmax(values: Floats, rng: Random) -> int:
     for index in range(1, len(values)):
         choice = index if values[index] > best else choice
         best = values[index] if values[index] > best else best
-    # A separate loop, so that the processor can continue with `choice` meanwhile.
+    # A separate loop, so that the CPU can continue with `choice` meanwhile.
     for index in range(len(values)):
         tie_count += int(values[index] == best)
     if tie_count > 1:

@@ -1,12 +1,11 @@
 """The bases of all bandits, users' included. Test for one with `isinstance` to read `means`."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from pipeline.core.arrays import Floats, Random
-from pipeline.core.environment import Environment, Outcome, outcome
+from pipeline.core.environment import Environment, Observation, Outcome, outcome
 
 
 class Bandit(Environment):
@@ -49,10 +48,10 @@ class Bandit(Environment):
     def update_best_mean(self) -> None:
         """Refresh the cached best mean, in a subclass that has one."""
 
-    def reset(self, rng: Random) -> Any:
+    def reset(self, rng: Random) -> Observation:
         return 0
 
-    def step(self, state: Any, action: int, rng: Random) -> Outcome:
+    def step(self, state: object, action: int, rng: Random) -> Outcome:
         regret = self.get_best_mean() - self.means[action]
         reward = self.pull(action, rng)
         if self.drift(rng):

@@ -13,7 +13,7 @@ from typing import Any
 PACKAGE = Path(__file__).resolve().parents[1]
 
 # Each value has the type that the constructor's annotation gives it.
-type Options = dict[str, Any]
+Options = dict[str, Any]
 
 
 def is_builtin_definition(definition: object) -> bool:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from pipeline.core.metric_recorder import Metric
 
+type Observation = int | Floats  # as an agent receives it: a state number, or a vector
 type ObservationType = Literal["discrete", "vector"]
 
 
@@ -38,13 +39,13 @@ class RewardScale(NamedTuple):
     noise: float = 1.0  # of a reward around a model of its arm's value
 
 
-def convert_state(state: Any) -> Any:
+def convert_state(state: Any) -> object:
     """Return a state number as an int, and a vector observation unchanged."""
     return state if isinstance(state, tuple | list) or np.ndim(state) else int(state)
 
 
 def outcome(
-    next_state: Any,
+    next_state: object,
     reward: float,
     terminated: bool,
     success: bool = False,
@@ -118,7 +119,7 @@ class Environment:
         """Return which actions are available in `state`, the result of the latest reset or step."""
         raise NotImplementedError
 
-    def measure_agent(self, agent: Any) -> None:
+    def measure_agent(self, agent: object) -> None:
         """Record metrics that depend on the agent. Called at the end of each training episode."""
 
     def get_transition_model(self) -> TransitionModel | None:
@@ -160,8 +161,8 @@ class LiveEnvironment(Environment):
     """Steps a Gymnasium environment. It is also `GymnasiumBacked`, like the compiled twins."""
 
     is_reproducible = False
-    observation_space: Space[Any]  # as registered, before any indexing or flattening
-    action_space: Space[Any]
+    observation_space: Space[object]  # as registered, before any indexing or flattening
+    action_space: Space[object]
     action_size = 0  # of a Box, for which `actions` is 0
     action_low: Floats | None = None  # [action_size]
     action_high: Floats | None = None

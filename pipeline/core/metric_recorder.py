@@ -7,6 +7,7 @@ from typing import get_args
 import numpy as np
 
 from pipeline.core.arrays import Floats
+from pipeline.core.components import get_attributes
 from pipeline.core.decorators import compiled, is_compiled
 from pipeline.core.errors import format_suggestion
 from pipeline.core.metrics import Direction, MetricSpec, Reduction
@@ -84,7 +85,7 @@ def pop_episode_value(accumulators: Floats, index: int, reduction_code: int) -> 
 def find_metrics(*owners: object) -> Iterator[tuple[str, Metric]]:
     """Yield the metrics in each owner's attributes, compiled parts, and dict `metrics`."""
     for owner in owners:
-        attributes = getattr(owner, "__dict__", {})
+        attributes = get_attributes(owner)
         named = attributes.get("metrics")
         for name, value in (attributes | (named if isinstance(named, dict) else {})).items():
             if isinstance(value, Metric):

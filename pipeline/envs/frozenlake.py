@@ -1,11 +1,12 @@
 """Gymnasium's FrozenLake on any map."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from gymnasium.envs.toy_text.frozen_lake import MAPS
 from gymnasium.utils.seeding import np_random
 from pydantic import Field
 
+from pipeline.core.components import Options
 from pipeline.core.decorators import compiled
 from pipeline.core.errors import InputError
 from pipeline.envs.maps import MAX_SIDE, MapFormat, is_solvable, parse_rows, read_map
@@ -24,7 +25,7 @@ class FrozenLake(TabularEnv):
 
     def __init__(
         self,
-        map: Any,
+        map: object,
         size: Annotated[int, Field(ge=2, le=MAX_SIDE)],
         frozen_probability: Annotated[float, Field(gt=0, le=1)],
         map_seed: Seed,
@@ -53,9 +54,9 @@ class FrozenLake(TabularEnv):
             self.unused_options["success_rate"] = "it applies only with env.slippery=true"
 
     @staticmethod
-    def resolve_options(options: dict[str, Any], typed: set[str]) -> dict[str, Any]:
+    def resolve_options(options: Options, explicit_keys: set[str]) -> Options:
         """Resolve the map and the time limit, so that the stored config needs no file."""
-        if typed >= {"map", "rows"}:
+        if explicit_keys >= {"map", "rows"}:
             raise InputError("env.rows replaces env.map: set only env.map.")
         if options["rows"]:
             rows = parse_rows(options["rows"], "env.rows", LAKE_FORMAT)
@@ -66,7 +67,7 @@ class FrozenLake(TabularEnv):
         return {**options, "rows": rows, "max_episode_steps": limit}
 
 
-def _resolve_map(source: Any, size: int, frozen_probability: float, seed: int) -> list[str]:
+def _resolve_map(source: object, size: int, frozen_probability: float, seed: int) -> list[str]:
     if source == "random":
         return generate_map(size, frozen_probability, seed)
     return read_map(source, LAKE_FORMAT)

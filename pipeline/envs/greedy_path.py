@@ -1,7 +1,6 @@
 """Counts an agent's value updates until its greedy path is near optimal (example 8.4)."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from pipeline.core.metric_recorder import Metric
 
 @compiled
 class NoPathMonitor:
-    def measure_agent(self, agent: Any, step_count: int) -> None:
+    def measure_agent(self, agent: object, step_count: int) -> None:
         """Record the metrics of the episode that ended after `step_count` steps in all."""
 
 
@@ -42,7 +41,7 @@ class PathMonitor(NoPathMonitor):
         )
         self.solved = Metric("last", "maximize", "Share of replicates solved")
 
-    def measure_agent(self, agent: Any, step_count: int) -> None:
+    def measure_agent(self, agent: object, step_count: int) -> None:
         if not self.is_solved[0]:
             update_count = get_backup_count(agent, step_count)
             self.updates_until_solved.record_value(update_count - self.counted_updates[0])

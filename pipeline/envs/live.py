@@ -9,6 +9,7 @@ import cloudpickle
 import gymnasium
 
 from pipeline.core.arrays import Booleans, Random
+from pipeline.core.components import Options
 from pipeline.core.environment import LiveEnvironment, ObservationType, Outcome
 from pipeline.core.errors import InputError
 from pipeline.core.metric_recorder import Metric
@@ -16,7 +17,7 @@ from pipeline.core.metrics import Direction, Reduction
 from pipeline.envs.gym import api_checks, factory, toy_text
 from pipeline.envs.gym.adapter import GymnasiumAdapter, create_adapter
 from pipeline.envs.gym.flattening import get_vector_size
-from pipeline.envs.gym.indexing import create_indexer
+from pipeline.envs.gym.indexing import Element, create_indexer
 from pipeline.envs.gym.probe import probe_env
 from pipeline.envs.gym.seeding import (
     isolate_evaluation,
@@ -43,7 +44,7 @@ class LiveEnv(LiveEnvironment):
     def __init__(
         self,
         id: str,
-        kwargs: dict[str, Any],
+        kwargs: Options,
         max_episode_steps: TimeLimit | None,
         evaluation_episodes: EvaluationEpisodes,
         action_mask: bool = True,
@@ -65,10 +66,7 @@ class LiveEnv(LiveEnvironment):
         self._describe_registration(probe.adapter)
         self.masks_actions, self.info_keys = probe.has_action_mask, probe.info_keys
         self._expects_no_mask = action_mask and self.actions > 0 and not self.masks_actions
-        self._adapter_options: dict[str, Any] = {
-            "masks_actions": self.masks_actions,
-            "seed_bits": probe.seed_bits,
-        }
+        self._adapter_options = self.masks_actions, probe.seed_bits
         self.uses_global_generators = probe.uses_global_generators
         self._observation_type: ObservationType = "discrete" if self.states else "vector"
         self._adapter: Any = None
@@ -77,7 +75,7 @@ class LiveEnv(LiveEnvironment):
         self._needs_seed = True
 
     @staticmethod
-    def resolve_options(options: dict[str, Any], typed: set[str]) -> dict[str, Any]:
+    def resolve_options(options: Options, explicit_keys: set[str]) -> Options:
         """Resolve the time limit, so that the stored config records it."""
         limit = options["max_episode_steps"] or _find_time_limit(options["id"], options["kwargs"])
         return {**options, "max_episode_steps": limit}
@@ -113,15 +111,15 @@ class LiveEnv(LiveEnvironment):
     def select_observation_type(self, observation_type: ObservationType) -> None:
         self._observation_type = observation_type
 
-    def make_gymnasium(self, **kwargs: Any) -> GymnasiumAdapter:
+    def make_gymnasium(self, **kwargs: object) -> GymnasiumAdapter:
         """Return a new instance with the selected observation type. The caller closes it."""
         kwargs = {**self._make_kwargs, **kwargs}
-        return create_adapter(self.id, kwargs, self._observation_type, **self._adapter_options)
+        return create_adapter(self.id, kwargs, self._observation_type, *self._adapter_options)
 
     def draw_problem(self, rng: Random) -> None:
         self._needs_seed = True
 
-    def reset(self, rng: Random) -> Any:
+    def reset(self, rng: Random) -> Element:
         """Only a replicate's first reset draws a seed; later ones continue its sequence."""
         seed = int(rng.integers(2**63)) if self._needs_seed else None
         self._needs_seed = False
@@ -134,13 +132,13 @@ class LiveEnv(LiveEnvironment):
             self._attach_adapter(self.make_gymnasium())
         return self._adapter.reset(seed=seed)[0]
 
-    def step(self, state: Any, action: Any, rng: Random) -> Outcome:
+    def step(self, state: object, action: Element, rng: Random) -> Outcome:
         observation, reward, terminated, truncated, info = self._adapter.step(action)
         if info:
             self._read_info(info)
         return Outcome(observation, reward, terminated, False, truncated, 0.0)
 
-    def _read_info(self, info: dict[str, Any]) -> None:
+    def _read_info(self, info: Options) -> None:
         for key, metric in self.metrics.items():
             if (value := info.get(key)) is not None:
                 expected = "one finite number, as env.info_metrics lists it"
@@ -154,7 +152,7 @@ class LiveEnv(LiveEnvironment):
                 self._adapter, "step", f"{problem}, or set env.action_mask=false."
             )
 
-    def get_action_mask(self, state: Any) -> Booleans:
+    def get_action_mask(self, state: object) -> Booleans:
         mask: Booleans = self._adapter.action_mask
         return mask
 
@@ -176,7 +174,7 @@ class LiveEnv(LiveEnvironment):
             except Exception:  # a user's __getstate__ may raise anything
                 return clone
             clone._attach_adapter(
-                GymnasiumAdapter(env, self._observation_type, **self._adapter_options)
+                GymnasiumAdapter(env, self._observation_type, *self._adapter_options)
             )
         return clone
 
@@ -189,6 +187,6 @@ class LiveEnv(LiveEnvironment):
         self._cleanup.close()
 
 
-def _find_time_limit(env_id: str, kwargs: dict[str, Any]) -> int:
+def _find_time_limit(env_id: str, kwargs: Options) -> int:
     with closing(factory.make_env(env_id, kwargs)) as env:
         return (env.spec and env.spec.max_episode_steps) or DEFAULT_TIME_LIMIT

@@ -1,12 +1,13 @@
 """The mazes of chapter 8, and any other grid of walls."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
 from pipeline.core.arrays import Random, shared
 from pipeline.core.capabilities import GridLayout, TransitionModel
+from pipeline.core.components import Options
 from pipeline.core.decorators import compiled
 from pipeline.core.environment import Outcome, outcome
 from pipeline.core.errors import InputError
@@ -51,8 +52,8 @@ class Maze(GridEnv):
 
     def __init__(
         self,
-        map: Any,
-        changed_map: Any,
+        map: object,
+        changed_map: object,
         change_step: Annotated[int, Field(ge=1, le=10**12)] | None,
         resolution: Factor | Annotated[list[Factor], Field(min_length=2, max_length=2)],
         path_tolerance: Annotated[float, Field(ge=0, le=100)] | None,
@@ -80,9 +81,9 @@ class Maze(GridEnv):
             self.path_monitor = PathMonitor(self._model, path_tolerance)
 
     @staticmethod
-    def resolve_options(options: dict[str, Any], typed: set[str]) -> dict[str, Any]:
+    def resolve_options(options: Options, explicit_keys: set[str]) -> Options:
         """Resolve both maps, so that the stored config needs no file."""
-        if typed >= {"map", "rows"}:
+        if explicit_keys >= {"map", "rows"}:
             raise InputError("env.rows replaces env.map: set only env.map.")
         name, changed_map, step = options["map"], options["changed_map"], options["change_step"]
         if options["rows"]:
@@ -90,7 +91,7 @@ class Maze(GridEnv):
         else:
             rows = read_map(name, MAZE_FORMAT)
             is_disabled = any(
-                options[key] is None for key in typed & {"changed_map", "change_step"}
+                options[key] is None for key in explicit_keys & {"changed_map", "change_step"}
             )
             if str(name) in _DEFAULT_CHANGE_STEPS and not is_disabled:
                 changed_map = f"{name}_changed" if changed_map is None else changed_map
@@ -116,7 +117,7 @@ class Maze(GridEnv):
         if self.step_count[0] < self.change_step[0]:
             self.change_step[0] = _NEVER
 
-    def measure_agent(self, agent: Any) -> None:
+    def measure_agent(self, agent: object) -> None:
         self.path_monitor.measure_agent(agent, self.step_count[0])
 
 

@@ -2,7 +2,7 @@
 
 import math
 from functools import lru_cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
@@ -68,7 +68,7 @@ class RandomWalk(Environment):
             return outcome(next_state, 0.0, False)
         return outcome(state, self.left_reward if next_state < 0 else self.right_reward, True)
 
-    def measure_agent(self, agent: Any) -> None:
+    def measure_agent(self, agent: object) -> None:
         """Record the error of `agent.values`, if that is an array [state] or [state, action]."""
         refresh_values(agent)
         estimates = get_value_array(agent, self.true_values[:0])

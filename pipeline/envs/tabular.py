@@ -1,10 +1,14 @@
 """Gymnasium's toy-text tasks, simulated from their transition tables."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
+from pipeline.core.components import Options
 from pipeline.core.decorators import compiled
 from pipeline.envs.model_env import ModelEnv
 from pipeline.inputs.options import TimeLimit, refuse_option
+
+if TYPE_CHECKING:
+    from pipeline.envs.gym.adapter import GymnasiumAdapter
 
 
 @compiled
@@ -15,7 +19,7 @@ class TabularEnv(ModelEnv):
         self,
         id: str,
         max_episode_steps: TimeLimit,
-        kwargs: dict[str, Any],
+        kwargs: Options,
         action_mask: bool = False,
     ) -> None:
         from pipeline.envs.gym.toy_text import read_table  # keeps Gymnasium off the start-up path
@@ -28,8 +32,7 @@ class TabularEnv(ModelEnv):
         self.has_goal = True
         self.unused_options = dict(unused_options)
 
-    def make_gymnasium(self, **kwargs: Any) -> Any:
-        """Return the Gymnasium environment, as a `GymnasiumAdapter`."""
+    def make_gymnasium(self, **kwargs: object) -> GymnasiumAdapter:
         from pipeline.envs.gym.adapter import create_adapter
 
         kwargs = {**self.kwargs, "max_episode_steps": self.max_episode_steps, **kwargs}

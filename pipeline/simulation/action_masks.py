@@ -1,14 +1,13 @@
 """Restricts an agent to the actions that are available in each state."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from pipeline.core.agent import Agent, get_value_table
 from pipeline.core.arrays import Random
 from pipeline.core.decorators import compiled
-from pipeline.core.environment import Environment
+from pipeline.core.environment import Environment, Observation
 from pipeline.core.task import Task
 from pipeline.simulation.contract import check_action, has_shape, raise_contract_error
 
@@ -20,13 +19,13 @@ class AllActions:
     def __init__(self, task: Task) -> None:
         self.action_count = task.actions
 
-    def read_mask(self, env: Environment, state: Any, must_act: bool) -> None:
+    def read_mask(self, env: Environment, state: object, must_act: bool) -> None:
         """Fetch the mask of a new state. `must_act` is false at the end of an episode."""
 
     def hide_values(self, agent: Agent, state_index: int, exempt_action: int) -> None:
         """Apply the latest mask to one row of the agent's table, except to `exempt_action`."""
 
-    def select_action(self, agent: Agent, state: Any, episode: int, rng: Random) -> int:
+    def select_action(self, agent: Agent, state: Observation, episode: int, rng: Random) -> int:
         action = agent.act(state, episode, rng)
         check_action(action, self.action_count)
         return action
@@ -45,7 +44,7 @@ class MaskedActions(AllActions):
         self.mask = task.action_mask
         self.hidden_values = np.full((task.states * has_table, task.actions), math.nan)
 
-    def read_mask(self, env: Environment, state: Any, must_act: bool) -> None:
+    def read_mask(self, env: Environment, state: object, must_act: bool) -> None:
         mask, count = env.get_action_mask(state), self.action_count
         if not has_shape(mask, count):
             raise_contract_error("get_action_mask", mask, "there are {} actions", count)
@@ -72,7 +71,7 @@ class MaskedActions(AllActions):
                 values[action] = hidden[action]
                 hidden[action] = math.nan
 
-    def select_action(self, agent: Agent, state: Any, episode: int, rng: Random) -> int:
+    def select_action(self, agent: Agent, state: Observation, episode: int, rng: Random) -> int:
         action = 0
         for _ in range(_MAX_ATTEMPTS):
             action = agent.act(state, episode, rng)

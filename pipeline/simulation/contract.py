@@ -21,7 +21,7 @@ class ContractError(ValueError):
         self.method, self.detail = method, detail
 
 
-def raise_contract_error(method: str, value: Any, expectation: str, count: int) -> NoReturn:
+def raise_contract_error(method: str, value: object, expectation: str, count: int) -> NoReturn:
     """`expectation` is a format string for `count`."""
     shown = " ".join(repr(value.tolist() if hasattr(value, "tolist") else value).split())
     raise ContractError(method, f"returned {shown[:200]}, but {expectation.format(count)}")

@@ -3,12 +3,13 @@
 import numpy as np
 
 from pipeline.core.agent import is_neural
+from pipeline.core.components import get_attributes
 from pipeline.core.decorators import is_compiled
 from pipeline.simulation.plan import SimulationPlan
 
 MAX_GROUP_COUNT, MIN_GROUP_COUNT = 32, 4
 _GROUP_POINTS = 2_000_000  # groups x rows, which bounds the size of the groups' curves
-# A block's arrays should fit the processor's cache, yet outweigh the cost of a call.
+# A block's arrays should fit the CPU's cache, yet outweigh the cost of a call.
 _BLOCK_NUMBERS = 400_000
 _MAX_STACK_SIZE = 16
 
@@ -52,6 +53,6 @@ def _count_array_bytes(instance: object) -> int:
         value.nbytes * value.flags.writeable
         if isinstance(value, np.ndarray)
         else _count_array_bytes(value)
-        for value in getattr(instance, "__dict__", {}).values()
+        for value in get_attributes(instance).values()
         if isinstance(value, np.ndarray) or is_compiled(value)
     )

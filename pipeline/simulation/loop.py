@@ -67,7 +67,7 @@ def run_steps(
     step, episode, length = int(cursor.step_count[0]), int(counts[EPISODES]), int(counts[LENGTH])
     episode_return, regret = float(sums[EPISODE_RETURN]), float(sums[REGRET])
     finished_returns, rewarded_steps = float(sums[FINISHED_RETURNS]), 0
-    state = observations.get_state()
+    state: Any = observations.get_state()
     while step < limits.steps and episode < limits.episodes:
         if length == 0:
             state = observations.set_state(observations.check_state(env.reset(env_rng), "reset"))

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.core.agent import get_observation_type
 from pipeline.core.arrays import Floats
 from pipeline.core.decorators import compiled
-from pipeline.core.environment import Environment
+from pipeline.core.environment import Environment, Observation
 from pipeline.simulation.contract import has_shape, make_read_only, raise_contract_error
 
 # The agent's view of the current state must stay valid beside that of the next state.
@@ -33,7 +34,7 @@ class NumberedStates:
         self.state[0] = state
         return state
 
-    def get_state(self) -> Any:
+    def get_state(self) -> int:
         return int(self.state[0])
 
     def get_index(self, state: Any) -> int:
@@ -53,14 +54,14 @@ class OneHotStates(NumberedStates):
         self.vectors = np.zeros((2, self.state_count))
         self.hot_indices = np.zeros(2, np.int64)
 
-    def get_agent_view(self, state: Any, slot: int) -> Any:
+    def get_agent_view(self, state: Any, slot: int) -> Observation:
         self.vectors[slot, self.hot_indices[slot]] = 0.0
         self.vectors[slot, state] = 1.0
         self.hot_indices[slot] = state
         return make_read_only(self.vectors[slot])
 
 
-def copy_observation(observation: Any, target: Floats, method: str) -> None:
+def copy_observation(observation: Floats, target: Floats, method: str) -> None:
     """Validate the vector that `method` returned, and copy it to `target`."""
     size = len(target)
     if not has_shape(observation, size):
@@ -92,7 +93,7 @@ class VectorStates:
     def get_index(self, state: Floats) -> int:
         return 0
 
-    def get_agent_view(self, state: Floats, slot: int) -> Any:
+    def get_agent_view(self, state: Floats, slot: int) -> Observation:
         return state
 
 
@@ -100,14 +101,14 @@ class VectorStates:
 class Contexts(VectorStates):
     """A contextual bandit. Every step ends its episode, so only `reset` yields an observation."""
 
-    def check_state(self, observation: Any, method: str) -> Any:
+    def check_state(self, observation: Floats, method: str) -> Floats:
         return observation
 
-    def set_state(self, state: Any) -> Floats:
+    def set_state(self, state: Floats) -> Floats:
         copy_observation(state, self.state, "reset")
         return self.get_state()
 
-    def get_agent_view(self, state: Floats, slot: int) -> Any:
+    def get_agent_view(self, state: Floats, slot: int) -> Observation:
         return self.get_state()
 
 
@@ -115,7 +116,7 @@ class Contexts(VectorStates):
 class IgnoredContexts(Contexts):
     """For an agent that takes numbered states: it always sees state 0."""
 
-    def get_agent_view(self, state: Floats, slot: int) -> Any:
+    def get_agent_view(self, state: Floats, slot: int) -> Observation:
         return 0
 
 
@@ -124,7 +125,7 @@ type Observations = NumberedStates | VectorStates
 
 def select_observations(env: Environment, agent: object) -> type[Observations]:
     """Return the class that connects this pair, and tell `env` which form to produce."""
-    expected = getattr(agent, "observation_type", "discrete")
+    expected = get_observation_type(agent)
     prefers_vectors = expected == "vector" or env.is_bandit or not env.states
     if not (env.observation_size and prefers_vectors):
         env.select_observation_type("discrete")

@@ -8,7 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.core.agent import get_exported_arrays, has_value_table, is_neural
+from pipeline.core.agent import (
+    get_exported_arrays,
+    get_features,
+    get_observation_type,
+    has_value_table,
+    is_neural,
+)
 from pipeline.core.arrays import Array, Integers
 from pipeline.core.capabilities import TransitionModel
 from pipeline.core.decorators import is_compiled
@@ -74,10 +80,10 @@ class SimulationPlan:
         return self.compile and all(map(is_compiled, self.components))
 
     @property
-    def components(self) -> list[Any]:
+    def components(self) -> list[object]:
         """The environment, the agent, and its feature map if it has one."""
-        features = getattr(self.agent, "features", None)
-        return [self.env, self.agent, *([features] if hasattr(features, "encode_state") else [])]
+        features = get_features(self.agent)
+        return [self.env, self.agent, *([] if features is None else [features])]
 
     @property
     def samples_returns(self) -> bool:
@@ -111,14 +117,13 @@ class SimulationPlan:
     @property
     def counts_visits(self) -> bool:
         """Whether Block.visits has a row for each state."""
-        takes_vectors = getattr(self.agent, "observation_type", None) == "vector"
-        has_vectors = self.env.observation_size > 0 and takes_vectors
+        has_vectors = self.env.observation_size > 0 and get_observation_type(self.agent) == "vector"
         return self.env.is_bandit or (self.env.states > 0 and not has_vectors)
 
     def create_block(self, replicate_count: int, **buffers: Array) -> Block:
         """Return a Block of `buffers`, and of zeros for the other arrays."""
         types = {"counts": np.int64, "visits": np.int64}
-        arrays: dict[str, Any] = {
+        arrays: dict[str, Array] = {
             name: np.zeros((replicate_count, *shape), types.get(name, np.float64))
             for name, shape in self.block_shapes.items()
             if name not in buffers

@@ -1,8 +1,8 @@
 """Trains one replicate: calls of the loop, between which it reports, stops or evaluates."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from pipeline.core.agent import get_value_table, initialize_agent, refresh_values
+from pipeline.core.agent import Agent, get_value_table, initialize_agent, refresh_values
 from pipeline.core.arrays import Integers
 from pipeline.core.environment import Environment
 from pipeline.core.metric_recorder import find_metrics
@@ -37,7 +37,7 @@ class ReplicateState(NamedTuple):
     """The objects that one replicate changes."""
 
     env: Environment
-    agent: Any
+    agent: Agent
     cursor: Cursor
     recorder: CurveRecorder
 

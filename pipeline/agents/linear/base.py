@@ -1,16 +1,16 @@
 """What all linear agents share."""
 
 import math
-from typing import Annotated, Any
+from typing import Annotated, TypedDict
 
 import numpy as np
 from pydantic import Field
 
 from pipeline.agents.linear.features.interface import (
     Features,
-    check_size,
-    get_active_count,
+    check_features,
     get_observation_type,
+    get_step_size_scale,
 )
 from pipeline.agents.linear.features.table import FeatureTable
 from pipeline.agents.linear.trajectory import FeatureTrajectory
@@ -18,7 +18,6 @@ from pipeline.agents.schedules import PositiveSchedule, create_schedule
 from pipeline.agents.td_error import create_td_error_metric
 from pipeline.core.agent import Transition
 from pipeline.core.arrays import Floats
-from pipeline.core.errors import InputError
 from pipeline.core.task import Task
 from pipeline.inputs.options import Probability
 
@@ -27,6 +26,16 @@ StepCount = Annotated[int, Field(ge=1, le=10_000)]
 # A stable estimate stays near the sum of all absolute rewards so far. An unstable one can grow for
 # a whole run without overflowing, and would then be reported as a result.
 _DIVERGENCE_FACTOR = 1e6
+
+
+class LinearOptions(TypedDict, total=False):
+    """What a subclass passes on to `LinearAgent`."""
+
+    features: Features
+    step_size: PositiveSchedule
+    discount: Probability
+    initial_value: float
+    log_td_error: bool
 
 
 class LinearAgent:
@@ -51,13 +60,13 @@ class LinearAgent:
         initial_value: float = 0,
         log_td_error: bool = False,
     ) -> None:
-        _check_features(features, task)
+        check_features(features, task)
         self.observation_type = get_observation_type(features, task)
         is_numbered = self.observation_type == "discrete"
         self.table = FeatureTable(features, range(task.states * is_numbered))
         self.features: Features = self.table if is_numbered else features
         self.step_size = create_schedule(step_size, task)
-        self.step_size_scale = float(getattr(features, "step_size_scale", 1))
+        self.step_size_scale = get_step_size_scale(features)
         self.discount, self.initial_value = float(discount), float(initial_value)
         self.action_mask = task.action_mask
         self.action_values = np.zeros(task.actions)
@@ -102,18 +111,3 @@ class LinearAgent:
             if not self.action_mask[action]:
                 self.action_values[action] = -math.inf
         return self.action_values
-
-
-def _check_features(features: Any, task: Task) -> None:
-    name = type(features).__name__
-    if not (hasattr(features, "size") and callable(getattr(features, "encode_state", None))):
-        raise InputError(
-            f"{name} needs `size` and the method encode_state(state, indices, values)."
-        )
-    counts = {"size": features.size, "active_count": getattr(features, "active_count", 1)}
-    for attribute, count in counts.items():
-        if not (isinstance(count, int | np.integer) and count >= 1):
-            raise InputError(f"{name}.{attribute} is {count!r}, but must be a positive integer.")
-    subject = f"{features.size:,} features and {task.actions} actions need {{}} weights"
-    size = max(int(features.size), get_active_count(features))
-    check_size(size * task.actions, subject, "use fewer features")

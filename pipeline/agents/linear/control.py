@@ -1,18 +1,25 @@
 """Semi-gradient control, which estimates action values."""
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 from pipeline.agents.exploration import create_exploration
-from pipeline.agents.linear.base import LinearAgent, StepCount
+from pipeline.agents.linear.base import LinearAgent, LinearOptions, StepCount
 from pipeline.agents.linear.trajectory import FeatureTrajectory
 from pipeline.agents.schedules import Epsilon, NonNegativeSchedule
 from pipeline.agents.selection import argmax, largest
 from pipeline.core.agent import Transition
 from pipeline.core.arrays import Floats, Random
 from pipeline.core.decorators import compiled
+from pipeline.core.environment import Observation
 from pipeline.core.task import Task
+
+
+class ControlOptions(LinearOptions, total=False):
+    epsilon: Epsilon
+    temperature: NonNegativeSchedule
+    noise: NonNegativeSchedule
 
 
 class LinearControl(LinearAgent):
@@ -24,7 +31,7 @@ class LinearControl(LinearAgent):
         epsilon: Epsilon,
         temperature: NonNegativeSchedule = 0,
         noise: NonNegativeSchedule = 0,
-        **options: Any,
+        **options: Unpack[LinearOptions],
     ) -> None:
         super().__init__(task, **options)
         self.exploration = create_exploration(task, epsilon, temperature, noise)
@@ -40,7 +47,7 @@ class LinearControl(LinearAgent):
     def select_action(self, slot: int, episode: int, rng: Random) -> int:
         return self.exploration.select_action(self.compute_action_values(slot), episode, rng)
 
-    def select_greedy_action(self, state: Any, rng: Random) -> int:
+    def select_greedy_action(self, state: Observation, rng: Random) -> int:
         slot = self.trajectory.encode_temporarily(self.features, state)
         return argmax(self.compute_action_values(slot), rng)
 
@@ -55,11 +62,11 @@ class LinearControl(LinearAgent):
 class LinearQLearning(LinearControl):
     """Bootstraps from the best next action (sections 6.5 and 11.1)."""
 
-    def __init__(self, task: Task, **options: Any) -> None:
+    def __init__(self, task: Task, **options: Unpack[ControlOptions]) -> None:
         super().__init__(task, **options)
         self.trajectory = FeatureTrajectory(self.features, 1)
 
-    def act(self, state: Any, episode: int, rng: Random) -> int:
+    def act(self, state: Observation, episode: int, rng: Random) -> int:
         slot = self.trajectory.encode_current(self.features, state)
         return self.select_action(slot, episode, rng)
 
@@ -74,12 +81,12 @@ class LinearQLearning(LinearControl):
 class LinearSarsa(LinearControl):
     """Updates toward n rewards and then the next action's value (sections 10.1 and 10.2)."""
 
-    def __init__(self, task: Task, n: StepCount = 1, **options: Any) -> None:
+    def __init__(self, task: Task, n: StepCount = 1, **options: Unpack[ControlOptions]) -> None:
         super().__init__(task, **options)
         self.trajectory = FeatureTrajectory(self.features, min(n, task.max_episode_steps))
         self.next_action = np.full(1, -1)
 
-    def act(self, state: Any, episode: int, rng: Random) -> int:
+    def act(self, state: Observation, episode: int, rng: Random) -> int:
         if self.next_action[0] >= 0:
             return int(self.next_action[0])
         slot = self.trajectory.encode_current(self.features, state)

@@ -1,19 +1,26 @@
 """Policy gradients (section 13.1): REINFORCE (13.3 and 13.4) and one-step actor-critic (13.5)."""
 
 import math
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
-from pipeline.agents.linear.base import LinearAgent
+from pipeline.agents.linear.base import LinearAgent, LinearOptions
 from pipeline.agents.linear.trajectory import FeatureTrajectory
 from pipeline.agents.schedules import PositiveSchedule, create_schedule
 from pipeline.agents.selection import argmax, compute_softmax_weights, largest, sample_index
 from pipeline.core.agent import Transition
 from pipeline.core.arrays import Booleans, Floats, Random, shared
 from pipeline.core.decorators import compiled
+from pipeline.core.environment import Observation
 from pipeline.core.task import Task
 from pipeline.inputs.options import refuse_option
+
+
+class PolicyOptions(LinearOptions, total=False):
+    baseline: bool
+    value_step_size: PositiveSchedule
+    initial_preferences: list[float] | None
 
 
 class PolicyGradient(LinearAgent):
@@ -35,7 +42,7 @@ class PolicyGradient(LinearAgent):
         baseline: bool,
         value_step_size: PositiveSchedule,
         initial_preferences: list[float] | None = None,
-        **options: Any,
+        **options: Unpack[LinearOptions],
     ) -> None:
         super().__init__(task, **options)
         preferences = [0.0] * task.actions if initial_preferences is None else initial_preferences
@@ -67,13 +74,13 @@ class PolicyGradient(LinearAgent):
         preferences = self.compute_preferences(slot, self.masks[slot])
         return compute_softmax_weights(preferences, 1.0, self.softmax_weights)
 
-    def act(self, state: Any, episode: int, rng: Random) -> int:
+    def act(self, state: Observation, episode: int, rng: Random) -> int:
         slot = self.trajectory.encode_current(self.features, state)
         for action in range(len(self.action_mask)):
             self.masks[slot, action] = self.action_mask[action]
         return sample_index(self.softmax_weights, self.compute_policy(slot), rng)
 
-    def select_greedy_action(self, state: Any, rng: Random) -> int:
+    def select_greedy_action(self, state: Observation, rng: Random) -> int:
         slot = self.trajectory.encode_temporarily(self.features, state)
         return argmax(self.compute_preferences(slot, self.action_mask), rng)
 
@@ -111,7 +118,7 @@ class PolicyGradient(LinearAgent):
 class Reinforce(PolicyGradient):
     """Updates after each episode. At a time limit it bootstraps from the baseline, if any."""
 
-    def __init__(self, task: Task, **options: Any) -> None:
+    def __init__(self, task: Task, **options: Unpack[PolicyOptions]) -> None:
         super().__init__(task, **options)
         self.trajectory = FeatureTrajectory(self.features, task.max_episode_steps)
         self.masks = np.ones((task.max_episode_steps + 1, task.actions), np.bool_)
@@ -139,7 +146,7 @@ class Reinforce(PolicyGradient):
 class ActorCritic(PolicyGradient):
     """Weights the policy's update by the TD error, or without `baseline` by the one-step return."""
 
-    def __init__(self, task: Task, **options: Any) -> None:
+    def __init__(self, task: Task, **options: Unpack[PolicyOptions]) -> None:
         super().__init__(task, **options)
         self.trajectory = FeatureTrajectory(self.features, 1)
         self.masks = np.ones((2, task.actions), np.bool_)

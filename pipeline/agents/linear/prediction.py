@@ -1,15 +1,16 @@
 """Semi-gradient prediction, which estimates state values (sections 7.1, 9.3, 9.4 and 12)."""
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
-from pipeline.agents.linear.base import LinearAgent, StepCount
+from pipeline.agents.linear.base import LinearAgent, LinearOptions, StepCount
 from pipeline.agents.linear.trajectory import FeatureTrajectory
 from pipeline.agents.selection import pick_available
 from pipeline.core.agent import Transition
 from pipeline.core.arrays import Floats, Random
 from pipeline.core.decorators import compiled
+from pipeline.core.environment import Observation
 from pipeline.core.task import Task
 from pipeline.inputs.options import Probability
 
@@ -20,7 +21,7 @@ _NEGLIGIBLE_DECAY = 1e-16
 class LinearPrediction(LinearAgent):
     """Follows the uniform random policy, and estimates its `values` [state, 1]."""
 
-    def __init__(self, task: Task, **options: Any) -> None:
+    def __init__(self, task: Task, **options: Unpack[LinearOptions]) -> None:
         super().__init__(task, **options)
         self.weights = np.zeros((self.features.size, 1))
         self.values = np.zeros((len(self.table.indices), 1))
@@ -29,7 +30,7 @@ class LinearPrediction(LinearAgent):
         state_values = {"state_values": self.values} if len(self.values) else {}
         return {"weights": self.weights, **state_values}
 
-    def act(self, state: Any, episode: int, rng: Random) -> int:
+    def act(self, state: Observation, episode: int, rng: Random) -> int:
         if len(self.action_values) == 1:
             return 0
         for action in range(len(self.action_values)):
@@ -50,7 +51,7 @@ class LinearPrediction(LinearAgent):
 class NStepTD(LinearPrediction):
     """Updates toward n rewards and then a state value. `n=None` is every-visit Monte Carlo."""
 
-    def __init__(self, task: Task, n: StepCount | None, **options: Any) -> None:
+    def __init__(self, task: Task, n: StepCount | None, **options: Unpack[LinearOptions]) -> None:
         super().__init__(task, **options)
         limit = task.max_episode_steps
         self.trajectory = FeatureTrajectory(self.features, min(n or limit, limit))
@@ -69,7 +70,11 @@ class TDLambda(LinearPrediction):
     """
 
     def __init__(
-        self, task: Task, trace_decay: Probability, true_online: bool = False, **options: Any
+        self,
+        task: Task,
+        trace_decay: Probability,
+        true_online: bool = False,
+        **options: Unpack[LinearOptions],
     ) -> None:
         super().__init__(task, **options)
         self.decay, self.true_online = self.discount * trace_decay, true_online

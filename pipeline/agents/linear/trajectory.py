@@ -1,7 +1,6 @@
 """The feature vectors of the current state, and of the steps that wait for their update."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from pipeline.core.agent import Transition
 from pipeline.core.arrays import Floats
 from pipeline.core.components import is_plugin
 from pipeline.core.decorators import compiled
+from pipeline.core.environment import Observation
 from pipeline.core.errors import RunError
 
 # Entries of FeatureTrajectory.cursor.
@@ -41,7 +41,7 @@ class FeatureTrajectory:
     def get_next_slot(self, slot: int) -> int:
         return slot + 1 if slot < self.capacity else 0
 
-    def fill_slot(self, features: Features, state: Any, slot: int) -> None:
+    def fill_slot(self, features: Features, state: Observation, slot: int) -> None:
         indices, values = self.indices[slot], self.values[slot]
         for entry in range(len(indices) if self.checks_features else 0):
             indices[entry], values[entry] = entry, 0.0
@@ -53,7 +53,7 @@ class FeatureTrajectory:
             if not abs(values[entry]) < math.inf:
                 raise RunError("features.encode_state wrote a value that is NaN or infinite.")
 
-    def encode_current(self, features: Features, state: Any) -> int:
+    def encode_current(self, features: Features, state: Observation) -> int:
         """Return the slot of the current state. Only an episode's first state is not yet in it."""
         slot = self.get_current_slot()
         if not self.cursor[_IS_ENCODED]:
@@ -61,7 +61,7 @@ class FeatureTrajectory:
             self.cursor[_IS_ENCODED] = 1
         return slot
 
-    def encode_temporarily(self, features: Features, state: Any) -> int:
+    def encode_temporarily(self, features: Features, state: Observation) -> int:
         """Encode a state outside the trajectory, and return its slot, which is otherwise free."""
         slot = self.get_next_slot(self.get_current_slot())
         self.fill_slot(features, state, slot)

@@ -1,10 +1,11 @@
 """What the tabular control agents share."""
 
 import math
-from typing import Any
+from typing import TypedDict, Unpack
 
 import numpy as np
 
+from pipeline.agents.schedules import Epsilon, NonNegativeSchedule, StepSize
 from pipeline.agents.td_error import create_td_error_metric
 from pipeline.agents.value_table import ValueTable
 from pipeline.core.agent import Transition
@@ -13,11 +14,30 @@ from pipeline.core.task import Task
 from pipeline.inputs.options import Probability
 
 
+class TableOptions(TypedDict, total=False):
+    """What a subclass passes on to `ValueTable`."""
+
+    step_size: StepSize | None
+    epsilon: Epsilon
+    initial_value: float
+    temperature: NonNegativeSchedule
+    noise: NonNegativeSchedule
+
+
+class ControlOptions(TableOptions, total=False):
+    discount: Probability
+    log_td_error: bool
+
+
 class TabularControl(ValueTable):
     fits = "episodic"
 
     def __init__(
-        self, task: Task, discount: Probability, log_td_error: bool = False, **options: Any
+        self,
+        task: Task,
+        discount: Probability,
+        log_td_error: bool = False,
+        **options: Unpack[TableOptions],
     ) -> None:
         super().__init__(task, **options)
         self.discount = discount
@@ -34,7 +54,7 @@ class TabularControl(ValueTable):
 class OnPolicy(TabularControl):
     """Selects the next action before the update that uses it, and then takes that action."""
 
-    def __init__(self, task: Task, **options: Any) -> None:
+    def __init__(self, task: Task, **options: Unpack[ControlOptions]) -> None:
         super().__init__(task, **options)
         self.next_action = np.full(1, -1)
 

@@ -1,12 +1,12 @@
 """Double Q-learning (section 6.7)."""
 
 import math
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 from pipeline.agents.selection import argmax, pick
-from pipeline.agents.tabular.base import TabularControl
+from pipeline.agents.tabular.base import ControlOptions, TabularControl
 from pipeline.core.agent import Transition
 from pipeline.core.arrays import Random
 from pipeline.core.decorators import compiled
@@ -17,7 +17,7 @@ from pipeline.core.task import Task
 class DoubleQ(TabularControl):
     """One table selects the next action, and the other values it. `values` is their mean."""
 
-    def __init__(self, task: Task, **options: Any) -> None:
+    def __init__(self, task: Task, **options: Unpack[ControlOptions]) -> None:
         super().__init__(task, **options)
         self.tables = np.stack([self.values, self.values])
         # Each table counts its own updates.

@@ -1,12 +1,13 @@
 """Planning with a learned model: its base, Dyna-Q (section 8.2) and Dyna-Q+ (section 8.3)."""
 
 import math
-from typing import Annotated, Any
+from typing import Annotated, Unpack
 
 import numpy as np
 from pydantic import Field
 
 from pipeline.agents.selection import largest
+from pipeline.agents.tabular.base import ControlOptions
 from pipeline.agents.tabular.outcome_model import ModelKind, OutcomeModel
 from pipeline.agents.tabular.q_learning import QLearning
 from pipeline.core.agent import Transition
@@ -18,10 +19,20 @@ from pipeline.inputs.options import NonNegative
 MAX_PLANNING_STEPS = 10_000
 
 
+class PlanningOptions(ControlOptions, total=False):
+    model: ModelKind
+
+
+class DynaOptions(PlanningOptions, total=False):
+    planning_steps: int
+
+
 class PlanningAgent(QLearning):
     """`backup_count` holds the updates so far: one for each real step and each planning step."""
 
-    def __init__(self, task: Task, model: ModelKind = "sampled", **options: Any) -> None:
+    def __init__(
+        self, task: Task, model: ModelKind = "sampled", **options: Unpack[ControlOptions]
+    ) -> None:
         super().__init__(task, **options)
         self.model = OutcomeModel(task, model)
         self.backup_count = np.zeros(1, np.int64)
@@ -42,7 +53,7 @@ class DynaQ(PlanningAgent):
         self,
         task: Task,
         planning_steps: Annotated[int, Field(ge=0, le=MAX_PLANNING_STEPS)],
-        **options: Any,
+        **options: Unpack[PlanningOptions],
     ) -> None:
         super().__init__(task, **options)
         self.planning_steps = planning_steps
@@ -71,7 +82,11 @@ class DynaQPlus(DynaQ):
     """
 
     def __init__(
-        self, task: Task, bonus: NonNegative, evaluate_with_bonus: bool = False, **options: Any
+        self,
+        task: Task,
+        bonus: NonNegative,
+        evaluate_with_bonus: bool = False,
+        **options: Unpack[DynaOptions],
     ) -> None:
         super().__init__(task, **options)
         self.bonus, self.evaluate_with_bonus = bonus, evaluate_with_bonus

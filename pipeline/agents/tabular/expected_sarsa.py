@@ -1,8 +1,8 @@
 """Expected Sarsa (section 6.6)."""
 
-from typing import Any
+from typing import Unpack
 
-from pipeline.agents.tabular.base import TabularControl
+from pipeline.agents.tabular.base import ControlOptions, TabularControl
 from pipeline.core.agent import Transition
 from pipeline.core.arrays import Random
 from pipeline.core.decorators import compiled
@@ -14,7 +14,7 @@ from pipeline.inputs.options import refuse_option
 class ExpectedSarsa(TabularControl):
     """Bootstraps from the policy's expected next value."""
 
-    def __init__(self, task: Task, **options: Any) -> None:
+    def __init__(self, task: Task, **options: Unpack[ControlOptions]) -> None:
         if noise := options.get("noise"):
             refuse_option("agent.noise", noise, "0, as a noisy argmax has no exact expectation")
         super().__init__(task, **options)

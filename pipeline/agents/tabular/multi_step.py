@@ -1,11 +1,11 @@
 """Updates that wait for later rewards: n-step Sarsa (section 7.2) and Monte Carlo (5.4)."""
 
-from typing import Annotated, Any
+from typing import Annotated, Unpack
 
 import numpy as np
 from pydantic import Field
 
-from pipeline.agents.tabular.base import OnPolicy
+from pipeline.agents.tabular.base import ControlOptions, OnPolicy
 from pipeline.core.agent import Transition
 from pipeline.core.arrays import Random
 from pipeline.core.decorators import compiled
@@ -40,7 +40,10 @@ class NStepSarsa(OnPolicy):
     """Updates toward n rewards and then the value of the action taken."""
 
     def __init__(
-        self, task: Task, n: Annotated[int, Field(ge=1, le=10_000)], **options: Any
+        self,
+        task: Task,
+        n: Annotated[int, Field(ge=1, le=10_000)],
+        **options: Unpack[ControlOptions],
     ) -> None:
         super().__init__(task, **options)
         self.trajectory = TrajectoryBuffer(n)
@@ -62,7 +65,7 @@ class NStepSarsa(OnPolicy):
 class MonteCarlo(OnPolicy):
     """On-policy first-visit updates toward complete returns. At a time limit it bootstraps."""
 
-    def __init__(self, task: Task, **options: Any) -> None:
+    def __init__(self, task: Task, **options: Unpack[ControlOptions]) -> None:
         super().__init__(task, **options)
         self.trajectory = TrajectoryBuffer(task.max_episode_steps)
         self.last_update_episodes = np.full((task.states, task.actions), -1)

@@ -106,7 +106,7 @@ class OutcomeModel:
         slot = 0
         if self.outcome_counts[pair] > 1:
             remainder = pick(self.visit_counts[pair], rng)
-            # No early exit: the processor would mispredict it.
+            # No early exit: the CPU would mispredict it.
             for index in range(self.outcome_counts[pair] - 1):
                 remainder -= self.counts[index, pair]
                 slot += int(remainder >= 0)

@@ -1,12 +1,12 @@
 """Prioritized sweeping (section 8.4)."""
 
 import math
-from typing import Annotated, Any
+from typing import Annotated, Unpack
 
 import numpy as np
 from pydantic import Field
 
-from pipeline.agents.tabular.dyna import MAX_PLANNING_STEPS, PlanningAgent
+from pipeline.agents.tabular.dyna import MAX_PLANNING_STEPS, PlanningAgent, PlanningOptions
 from pipeline.agents.tabular.priority_queue import PriorityQueue
 from pipeline.core.agent import Transition
 from pipeline.core.arrays import Random
@@ -33,7 +33,7 @@ class PrioritizedSweeping(PlanningAgent):
         task: Task,
         planning_steps: Annotated[int, Field(ge=1, le=MAX_PLANNING_STEPS)],
         threshold: NonNegative,
-        **options: Any,
+        **options: Unpack[PlanningOptions],
     ) -> None:
         super().__init__(task, **options)
         self.planning_steps, self.threshold = planning_steps, threshold

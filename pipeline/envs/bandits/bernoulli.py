@@ -1,11 +1,12 @@
 """A bandit with rewards of 0 or 1."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
 from pipeline.core.arrays import Random
 from pipeline.core.capabilities import ReferenceCurves
+from pipeline.core.components import Options
 from pipeline.core.decorators import compiled
 from pipeline.envs.bandits.context_free import (
     ArmCount,
@@ -34,8 +35,8 @@ class BernoulliBandit(ContextFreeBandit):
         super().__init__(arms, probabilities, change_every)
 
     @staticmethod
-    def resolve_options(options: dict[str, Any], typed: set[str]) -> dict[str, Any]:
-        return complete_arm_count(options, typed, "probabilities")
+    def resolve_options(options: Options, explicit_keys: set[str]) -> Options:
+        return complete_arm_count(options, explicit_keys, "probabilities")
 
     @property
     def optimal_value(self) -> float:

@@ -1,12 +1,13 @@
 """What the built-in bandits without a context share: listed means, and abrupt changes."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
 from pipeline.core.arrays import Floats, Integers, Random, shared
 from pipeline.core.bandit import Bandit
+from pipeline.core.components import Options
 from pipeline.core.decorators import compiled
 from pipeline.inputs.options import refuse_option
 
@@ -14,10 +15,10 @@ ArmCount = Annotated[int, Field(ge=1, le=100_000)]
 ChangeInterval = Annotated[int, Field(ge=1, le=2**62)]
 
 
-def complete_arm_count(options: dict[str, Any], typed: set[str], key: str) -> dict[str, Any]:
+def complete_arm_count(options: Options, explicit_keys: set[str], key: str) -> Options:
     """Return `options` with `arms` set to the length of the list `key`, if there is one."""
     arms = len(options[key] or ()) or options["arms"]
-    if "arms" in typed and arms != options["arms"]:
+    if "arms" in explicit_keys and arms != options["arms"]:
         refuse_option("env.arms", options["arms"], f"{arms}, the length of env.{key}")
     return {**options, "arms": arms}
 

@@ -2,12 +2,12 @@
 
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from pipeline.core.arrays import Random
 from pipeline.core.bandit import ContextualBandit
+from pipeline.core.components import Options
 from pipeline.core.decorators import compiled
 from pipeline.core.environment import RewardScale
 from pipeline.envs.bandits.dataset_encoding import load_dataset
@@ -47,7 +47,7 @@ class DatasetBandit(ContextualBandit):
         self.position = np.zeros(1, np.int64)
 
     @staticmethod
-    def resolve_options(options: dict[str, Any], explicit_keys: set[str]) -> dict[str, Any]:
+    def resolve_options(options: Options, explicit_keys: set[str]) -> Options:
         """Replace the file by a copy without `ignore_columns`, so that they are never stored."""
         has_file = "label" in options and is_file_reference(options.get("path"))
         if not (has_file and options.get("ignore_columns")):

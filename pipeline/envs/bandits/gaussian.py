@@ -1,12 +1,13 @@
 """The testbed of Sutton & Barto, section 2.3; with drift, their exercise 2.5."""
 
 import math
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
 from pipeline.core.arrays import Random
 from pipeline.core.capabilities import ReferenceCurves
+from pipeline.core.components import Options
 from pipeline.core.decorators import compiled
 from pipeline.core.environment import RewardScale
 from pipeline.envs.bandits.context_free import (
@@ -44,8 +45,10 @@ class GaussianBandit(ContextFreeBandit):
         self.unused_options = dict.fromkeys(unused, "env.means lists the arms' true values")
 
     @staticmethod
-    def resolve_options(options: dict[str, Any], typed: set[str]) -> dict[str, Any]:
-        return complete_arm_count(options, typed, "means") if "means" in options else options
+    def resolve_options(options: Options, explicit_keys: set[str]) -> Options:
+        return (
+            complete_arm_count(options, explicit_keys, "means") if "means" in options else options
+        )
 
     @property
     def is_stationary(self) -> bool:

@@ -6,7 +6,6 @@ measured from the downward vertical, and angle 2 from the first link.
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -105,12 +104,12 @@ class Acrobot(ClassicControl):
     def get_dynamics(self) -> Dynamics:
         return Dynamics(4, initialize_state, advance_state, compute_observation)
 
-    def reset(self, rng: Random) -> Any:
+    def reset(self, rng: Random) -> State:
         state = initialize_state((rng.random(), rng.random(), rng.random(), rng.random()))
         self.store_state(state)
         return compute_observation(state, np)
 
-    def step(self, state: Any, action: int, rng: Random) -> Outcome:
+    def step(self, state: object, action: int, rng: Random) -> Outcome:
         stored = self.physical_state
         current = stored[0], stored[1], stored[2], stored[3]
         next_state, reward, terminated = advance_state(current, float(action), np)

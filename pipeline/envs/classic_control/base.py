@@ -1,7 +1,7 @@
 """What the classic control tasks share."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,6 +9,9 @@ from pipeline.core.arrays import shared
 from pipeline.core.capabilities import ArrayNamespace, Component, State
 from pipeline.core.environment import Environment
 from pipeline.inputs.options import EvaluationEpisodes, TimeLimit
+
+if TYPE_CHECKING:
+    from pipeline.envs.gym.adapter import GymnasiumAdapter
 
 
 class ClassicControl(Environment):
@@ -43,8 +46,7 @@ class ClassicControl(Environment):
         for index in range(len(state)):
             self.physical_state[index] = state[index]
 
-    def make_gymnasium(self, **kwargs: Any) -> Any:
-        """Return the Gymnasium twin, as a `GymnasiumAdapter`."""
+    def make_gymnasium(self, **kwargs: object) -> GymnasiumAdapter:
         from pipeline.envs.gym.adapter import create_adapter  # keeps Gymnasium off the run's path
 
         kwargs = {"max_episode_steps": self.max_episode_steps, **kwargs}

@@ -5,7 +5,6 @@ The state is (position [m], velocity [m/s], angle [rad], angular velocity [rad/s
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -66,12 +65,12 @@ class CartPole(ClassicControl):
     def get_dynamics(self) -> Dynamics:
         return Dynamics(4, initialize_state, advance_state, observe_state)
 
-    def reset(self, rng: Random) -> Any:
+    def reset(self, rng: Random) -> State:
         state = initialize_state((rng.random(), rng.random(), rng.random(), rng.random()))
         self.store_state(state)
         return state
 
-    def step(self, state: Any, action: int, rng: Random) -> Outcome:
+    def step(self, state: object, action: int, rng: Random) -> Outcome:
         stored = self.physical_state
         current = stored[0], stored[1], stored[2], stored[3]
         next_state, reward, terminated = advance_state(current, float(action), np)

@@ -4,7 +4,6 @@ The state is (position, velocity), in Gymnasium's units.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -52,12 +51,12 @@ class MountainCar(ClassicControl):
     def get_dynamics(self) -> Dynamics:
         return Dynamics(1, initialize_state, advance_state, observe_state)
 
-    def reset(self, rng: Random) -> Any:
+    def reset(self, rng: Random) -> State:
         state = initialize_state((rng.random(),))
         self.store_state(state)
         return state
 
-    def step(self, state: Any, action: int, rng: Random) -> Outcome:
+    def step(self, state: object, action: int, rng: Random) -> Outcome:
         current = self.physical_state[0], self.physical_state[1]
         next_state, reward, terminated = advance_state(current, float(action), np)
         self.store_state(next_state)

@@ -3,26 +3,25 @@
 import math
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from typing import Any
 
-import gymnasium
 import numpy as np
 from gymnasium import spaces
 
 from pipeline.core.arrays import Booleans
+from pipeline.core.components import Options
 from pipeline.core.environment import ObservationType
 from pipeline.core.errors import InputError
 from pipeline.envs.gym import api_checks
 from pipeline.envs.gym.api_checks import format_value, raise_api_error
-from pipeline.envs.gym.factory import GymnasiumEnv, make_env
+from pipeline.envs.gym.factory import GymnasiumEnv, GymnasiumWrapper, make_env
 from pipeline.envs.gym.flattening import create_flattener, get_vector_size
-from pipeline.envs.gym.indexing import create_indexer
+from pipeline.envs.gym.indexing import Element, create_indexer
 from pipeline.envs.gym.seeding import seed_spaces
 
 MAX_ACTIONS = 100_000
 
 
-class GymnasiumAdapter(gymnasium.Wrapper[Any, Any, Any, Any]):
+class GymnasiumAdapter(GymnasiumWrapper):
     """Rewards are floats, flags are bools, and `info` is a mapping.
 
     An action is an index from 0, or a flat vector for a Box of floats, which is clipped.
@@ -52,7 +51,9 @@ class GymnasiumAdapter(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._masks_actions = masks_actions and self.action_count > 0
         self._seed_bits = seed_bits
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
+    def reset(
+        self, *, seed: int | None = None, options: Options | None = None
+    ) -> tuple[Element, Options]:
         seed = None if seed is None else seed % 2**self._seed_bits
         if seed is not None:
             seed_spaces(self.env, seed)
@@ -63,7 +64,7 @@ class GymnasiumAdapter(gymnasium.Wrapper[Any, Any, Any, Any]):
             raise
         return self._convert_observation("reset", observation), self._read_info("reset", info)
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, Any]:
+    def step(self, action: Element) -> tuple[Element, float, bool, bool, Options]:
         observation, reward, terminated, truncated, info = self.env.step(self._decode(action))
         if type(reward) is not float or not math.isfinite(reward):
             reward = api_checks.convert_step_value(self, "reward", reward, "one finite number")
@@ -75,7 +76,7 @@ class GymnasiumAdapter(gymnasium.Wrapper[Any, Any, Any, Any]):
         info = self._read_info("step", info, terminated or truncated)
         return observation, reward, terminated, truncated, info
 
-    def _convert_observation(self, method: str, observation: Any) -> Any:
+    def _convert_observation(self, method: str, observation: Element) -> Element:
         try:
             return self._encode(observation)
         except (ValueError, TypeError, LookupError, OverflowError) as error:
@@ -87,14 +88,14 @@ class GymnasiumAdapter(gymnasium.Wrapper[Any, Any, Any, Any]):
                 f" observation_space {format_value(self.env.observation_space)}: {reason}.",
             )
 
-    def _read_info(self, method: str, info: Any, has_ended: bool = False) -> Any:
+    def _read_info(self, method: str, info: Options, has_ended: bool = False) -> Options:
         if type(info) is not dict and not isinstance(info, Mapping):
             info = {}
         if self._masks_actions:
             self.action_mask = self._read_mask(method, info.get("action_mask"), has_ended)
         return info
 
-    def _read_mask(self, method: str, raw_mask: Any, has_ended: bool) -> Booleans:
+    def _read_mask(self, method: str, raw_mask: object, has_ended: bool) -> Booleans:
         if raw_mask is not None:
             mask = api_checks.convert_action_mask(self, method, raw_mask, self.action_count)
             if np.count_nonzero(mask):
@@ -106,18 +107,22 @@ class GymnasiumAdapter(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 
 def create_adapter(
-    env_id: str, kwargs: Mapping[str, Any], observation_type: ObservationType, **options: Any
+    env_id: str,
+    kwargs: Options,
+    observation_type: ObservationType,
+    masks_actions: bool = False,
+    seed_bits: int = 63,
 ) -> GymnasiumAdapter:
     """Make and adapt an environment, which the caller must close."""
     with ExitStack() as cleanup:
         env = cleanup.enter_context(make_env(env_id, kwargs))
         checked_env = api_checks.insert_length_checks(env)
-        adapter = GymnasiumAdapter(checked_env, observation_type, **options)
+        adapter = GymnasiumAdapter(checked_env, observation_type, masks_actions, seed_bits)
         cleanup.pop_all()
     return adapter
 
 
-def get_space(env: GymnasiumEnv, name: str) -> spaces.Space[Any]:
+def get_space(env: GymnasiumEnv, name: str) -> spaces.Space[object]:
     """Return `observation_space` or `action_space`."""
     space = getattr(env, name, None)
     if not isinstance(space, spaces.Space):
@@ -127,7 +132,7 @@ def get_space(env: GymnasiumEnv, name: str) -> spaces.Space[Any]:
 
 def _adapt_observations(
     env: GymnasiumEnv, observation_type: ObservationType
-) -> tuple[spaces.Space[Any], Callable[[Any], Any]]:
+) -> tuple[spaces.Space[object], Callable[[Element], Element]]:
     space = get_space(env, "observation_space")
     if observation_type == "discrete" and (indexer := create_indexer(space)):
         return spaces.Discrete(indexer.size), indexer.encode
@@ -139,7 +144,7 @@ def _adapt_observations(
     )
 
 
-def _adapt_actions(env: GymnasiumEnv) -> tuple[spaces.Space[Any], Callable[[Any], Any]]:
+def _adapt_actions(env: GymnasiumEnv) -> tuple[spaces.Space[object], Callable[[Element], Element]]:
     space = get_space(env, "action_space")
     if (indexer := create_indexer(space)) and indexer.size <= MAX_ACTIONS:
         return spaces.Discrete(indexer.size), indexer.decode
@@ -155,6 +160,7 @@ def _adapt_actions(env: GymnasiumEnv) -> tuple[spaces.Space[Any], Callable[[Any]
     )
 
 
-def _flatten_space(space: spaces.Space[Any]) -> spaces.Box:
-    flat: Any = spaces.flatten_space(space)
+def _flatten_space(space: spaces.Space[object]) -> spaces.Box:
+    flat = spaces.flatten_space(space)
+    assert isinstance(flat, spaces.Box)
     return spaces.Box(flat.low.astype(np.float64), flat.high.astype(np.float64), dtype=np.float64)

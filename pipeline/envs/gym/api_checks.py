@@ -3,15 +3,17 @@
 import inspect
 import math
 from annotationlib import Format
-from typing import Any, NoReturn
+from typing import NoReturn, SupportsFloat
 
 import gymnasium
 import numpy as np
 from gymnasium.wrappers import TimeLimit
 
 from pipeline.core.arrays import Booleans
+from pipeline.core.components import Options
 from pipeline.core.errors import RunError
-from pipeline.envs.gym.factory import GymnasiumEnv, iterate_wrappers
+from pipeline.envs.gym.factory import GymnasiumEnv, GymnasiumWrapper, iterate_wrappers
+from pipeline.envs.gym.indexing import Element
 
 _STEP_VALUES = "the five values (observation, reward, terminated, truncated, info)"
 _RESET_VALUES = "the two values (observation, info)"
@@ -32,11 +34,13 @@ def raise_api_error(env: GymnasiumEnv, method: str, problem: str) -> NoReturn:
     raise GymnasiumApiError(f"{prefix}{type(env.unwrapped).__name__}.{method} {problem}") from None
 
 
-class ResultLengthCheck(gymnasium.Wrapper[Any, Any, Any, Any]):
+class ResultLengthCheck(GymnasiumWrapper):
     """Checks the number of values that `reset` and `step` return."""
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
-        result: Any = self.env.reset(seed=seed, options=options)
+    def reset(
+        self, *, seed: int | None = None, options: Options | None = None
+    ) -> tuple[Element, Options]:
+        result = self.env.reset(seed=seed, options=options)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise_api_error(
                 self,
@@ -46,8 +50,8 @@ class ResultLengthCheck(gymnasium.Wrapper[Any, Any, Any, Any]):
             )
         return result
 
-    def step(self, action: Any) -> Any:
-        result: Any = self.env.step(action)
+    def step(self, action: Element) -> tuple[Element, SupportsFloat, bool, bool, Options]:
+        result = self.env.step(action)
         count = len(result) if isinstance(result, tuple | list) else 1
         if count != 5:
             old_api = ", four values as in the old Gym API" if count == 4 else ""
@@ -78,7 +82,7 @@ def check_reset_signature(env: GymnasiumEnv) -> None:
             ) from None
 
 
-def convert_number(value: Any) -> float:
+def convert_number(value: object) -> float:
     """Return a scalar, or an array or tensor with one element, as a float; otherwise NaN."""
     try:
         number = value if isinstance(value, int | float) else np.asarray(value).item()
@@ -87,7 +91,7 @@ def convert_number(value: Any) -> float:
         return math.nan
 
 
-def convert_step_value(env: GymnasiumEnv, name: str, value: Any, expected: str) -> float:
+def convert_step_value(env: GymnasiumEnv, name: str, value: object, expected: str) -> float:
     """Return the value `name` of a step as a finite float."""
     number = convert_number(value)
     if not math.isfinite(number):
@@ -96,11 +100,13 @@ def convert_step_value(env: GymnasiumEnv, name: str, value: Any, expected: str) 
     return number
 
 
-def convert_flag(env: GymnasiumEnv, name: str, value: Any) -> bool:
+def convert_flag(env: GymnasiumEnv, name: str, value: object) -> bool:
     return value is not None and convert_step_value(env, name, value, "True or False") != 0
 
 
-def convert_action_mask(env: GymnasiumEnv, method: str, mask: Any, action_count: int) -> Booleans:
+def convert_action_mask(
+    env: GymnasiumEnv, method: str, mask: object, action_count: int
+) -> Booleans:
     values = np.asarray(mask, object).ravel().tolist()
     if not len(values) == action_count == values.count(0) + values.count(1):
         raise_api_error(

@@ -3,22 +3,25 @@
 import inspect
 import warnings
 from annotationlib import Format
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, get_env_id, load_env_creator
 from gymnasium.wrappers import TimeLimit
 
+from pipeline.core.components import Options
 from pipeline.core.errors import InputError, format_suggestion
+from pipeline.envs.gym.indexing import Element
 from pipeline.inputs.options import parse_value, refuse_option
 
-type GymnasiumEnv = gymnasium.Env[Any, Any]
+type GymnasiumEnv = gymnasium.Env[Element, Element]
+GymnasiumWrapper = gymnasium.Wrapper[Element, Element, Element, Element]
 
 _EXPECTED_VALUES = {bool: "true or false", int: "an unquoted number", float: "an unquoted number"}
 
 
-def make_env(env_id: str, kwargs: Mapping[str, Any]) -> GymnasiumEnv:
+def make_env(env_id: str, kwargs: Options) -> GymnasiumEnv:
     """Return a new environment, which the caller must close."""
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -43,7 +46,7 @@ def find_spec(env_id: str) -> EnvSpec | None:
     return max(versions, key=lambda spec: spec.version or 0, default=None)
 
 
-def iterate_wrappers(env: GymnasiumEnv) -> Iterator[gymnasium.Wrapper[Any, Any, Any, Any]]:
+def iterate_wrappers(env: GymnasiumEnv) -> Iterator[GymnasiumWrapper]:
     """Yield the wrappers of `env`, outermost first."""
     while isinstance(env, gymnasium.Wrapper):
         yield env
@@ -57,7 +60,7 @@ def get_time_limit(env: GymnasiumEnv) -> int | None:
     return min(limits, default=None)
 
 
-def check_kwarg_types(env: GymnasiumEnv, kwargs: Mapping[str, Any]) -> None:
+def check_kwarg_types(env: GymnasiumEnv, kwargs: Options) -> None:
     """Refuse a string for a boolean or numeric parameter: Python takes "no" for true."""
     strings = {name: value for name, value in kwargs.items() if isinstance(value, str)}
     if not strings:

@@ -1,21 +1,20 @@
 """Converts the elements of a Gymnasium space to float vectors, in Gymnasium's `flatten` layout."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from gymnasium import spaces
 
 from pipeline.core.arrays import Floats
-from pipeline.envs.gym.indexing import create_indexer
+from pipeline.envs.gym.indexing import Element, create_indexer
 
 MAX_VECTOR_SIZE = 1_000_000
 
-type Flattener = Callable[[Any], Floats]
+type Flattener = Callable[[Element], Floats]
 
 
-def get_vector_size(space: spaces.Space[Any]) -> int:
+def get_vector_size(space: spaces.Space[object]) -> int:
     """Return 0 if `space` has no vector of a fixed size up to MAX_VECTOR_SIZE."""
     try:
         size = spaces.flatdim(space)
@@ -24,7 +23,7 @@ def get_vector_size(space: spaces.Space[Any]) -> int:
     return int(size) if size <= MAX_VECTOR_SIZE else 0
 
 
-def create_flattener(space: spaces.Space[Any]) -> Flattener:
+def create_flattener(space: spaces.Space[object]) -> Flattener:
     """The result returns a new array, or raises ValueError, TypeError or LookupError.
 
     Gymnasium's `flatten` checks nothing: an out-of-range discrete part sets another part's one-hot.
@@ -32,12 +31,14 @@ def create_flattener(space: spaces.Space[Any]) -> Flattener:
     if isinstance(space, spaces.Box):
         return _create_box_flattener(space.low.size)
     if isinstance(space, spaces.Tuple | spaces.Dict):
-        keys: Any = space.spaces if isinstance(space, spaces.Dict) else range(len(space))
+        keys: Iterable[Element] = (
+            space.spaces if isinstance(space, spaces.Dict) else range(len(space))
+        )
         parts = [(key, create_flattener(space[key])) for key in keys]
         return lambda value: np.concatenate([flatten(value[key]) for key, flatten in parts])
     indexer = create_indexer(space)
 
-    def flatten_element(value: Any) -> Floats:
+    def flatten_element(value: Element) -> Floats:
         if indexer:
             value = indexer.decode(indexer.encode(value))
         elif isinstance(space, spaces.MultiDiscrete):
@@ -52,7 +53,7 @@ def create_flattener(space: spaces.Space[Any]) -> Flattener:
 def _create_box_flattener(size: int) -> Flattener:
     """A Box's bounds are not enforced: many environments declare them loosely."""
 
-    def flatten_box(value: Any) -> Floats:
+    def flatten_box(value: Element) -> Floats:
         vector = np.array(value, np.float64).ravel()
         if len(vector) != size:
             raise ValueError(f"it has {len(vector)} components instead of {size}")

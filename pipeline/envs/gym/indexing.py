@@ -9,6 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from pipeline.core.arrays import Array
+
+# An element of a space, whose type Gymnasium determines only at run time.
+type Element = Any
+
 _MAX_BITS = 62  # an index must fit an int64
 
 
@@ -19,11 +24,11 @@ class Indexer(NamedTuple):
     """
 
     size: int
-    encode: Callable[[Any], int]
-    decode: Callable[[int], Any]
+    encode: Callable[[Element], int]
+    decode: Callable[[int], Element]
 
 
-def create_indexer(space: spaces.Space[Any]) -> Indexer | None:
+def create_indexer(space: spaces.Space[object]) -> Indexer | None:
     """Return None if `space` is infinite, or has more than 2**62 elements."""
     indexer = None
     match space:
@@ -47,7 +52,7 @@ def create_indexer(space: spaces.Space[Any]) -> Indexer | None:
 
 
 def _index_range(start: int, size: int) -> Indexer:
-    def encode_value(value: Any) -> int:
+    def encode_value(value: Element) -> int:
         if type(value) is not int:
             number = value.item() if hasattr(value, "item") else np.asarray(value).item()
             if (value := int(number)) != number:
@@ -64,7 +69,7 @@ def _index_product(parts: Sequence[Indexer | None]) -> Indexer | None:
     if len(factors) < len(parts):
         return None
 
-    def encode_value(values: Any) -> int:
+    def encode_value(values: Element) -> int:
         if len(values) != len(factors):
             raise ValueError(f"it has {len(values)} components instead of {len(factors)}")
         index = 0
@@ -72,7 +77,7 @@ def _index_product(parts: Sequence[Indexer | None]) -> Indexer | None:
             index = index * size + encode_part(value)
         return index
 
-    def decode_index(index: int) -> tuple[Any, ...]:
+    def decode_index(index: int) -> tuple[Element, ...]:
         values = []
         for factor in reversed(factors):
             index, remainder = divmod(index, factor.size)
@@ -82,7 +87,7 @@ def _index_product(parts: Sequence[Indexer | None]) -> Indexer | None:
     return Indexer(math.prod(factor.size for factor in factors), encode_value, decode_index)
 
 
-def _index_array(space: spaces.Space[Any], low: Any, high: Any) -> Indexer | None:
+def _index_array(space: spaces.Space[object], low: Array, high: Array) -> Indexer | None:
     if np.count_nonzero(high > low) > _MAX_BITS:  # an image has too many components to list
         return None
     bounds = zip(low.ravel().tolist(), high.ravel().tolist(), strict=True)
@@ -96,7 +101,7 @@ def _index_array(space: spaces.Space[Any], low: Any, high: Any) -> Indexer | Non
 def _index_mapping(space: spaces.Dict) -> Indexer | None:
     keys = list(space.spaces)
 
-    def list_values(mapping: Any) -> list[Any]:
+    def list_values(mapping: Element) -> list[Element]:
         if len(mapping) != len(keys):
             raise ValueError(f"it must have the keys {keys}")
         return [mapping[key] for key in keys]
@@ -116,12 +121,12 @@ def _index_union(parts: Sequence[Indexer | None], first_tag: int = 0) -> Indexer
     offsets = [0, *itertools.accumulate(option.size for option in options)]
     tags = _index_range(first_tag, len(options))
 
-    def encode_value(pair: Any) -> int:
+    def encode_value(pair: Element) -> int:
         tag, value = pair
         selected = tags.encode(tag)
         return offsets[selected] + options[selected].encode(value)
 
-    def decode_index(index: int) -> tuple[int, Any]:
+    def decode_index(index: int) -> tuple[int, Element]:
         selected = bisect.bisect_right(offsets, index) - 1
         return tags.decode(selected), options[selected].decode(index - offsets[selected])
 
@@ -140,7 +145,9 @@ def _index_text(space: spaces.Text) -> Indexer | None:
 
 
 def _convert_values(
-    indexer: Indexer | None, unpack: Callable[[Any], Any], pack: Callable[[Any], Any]
+    indexer: Indexer | None,
+    unpack: Callable[[Element], Element],
+    pack: Callable[[Element], Element],
 ) -> Indexer | None:
     """Index the values that `unpack` converts to those of `indexer`. `pack` is its inverse."""
     if indexer is None:

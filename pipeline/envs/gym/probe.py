@@ -1,15 +1,15 @@
 """Finds what an environment does not declare, by one reset and step of a disposable instance."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from pipeline.core.components import Options
 from pipeline.envs.gym.adapter import GymnasiumAdapter, get_space
 from pipeline.envs.gym.api_checks import GymnasiumApiError, insert_length_checks
 from pipeline.envs.gym.factory import GymnasiumEnv, make_env
 from pipeline.envs.gym.flattening import get_vector_size
+from pipeline.envs.gym.indexing import Element
 from pipeline.envs.gym.seeding import get_global_state, preserve_global_state
 
 # NumPy's legacy generators take 32 bits, and a C `int` takes 31.
@@ -33,7 +33,7 @@ class Probe:
     uses_global_generators: bool = False
 
 
-def probe_env(env_id: str, kwargs: Mapping[str, Any], read_masks: bool) -> Probe:
+def probe_env(env_id: str, kwargs: Options, read_masks: bool) -> Probe:
     """Return the trial with the full seed, unless a shorter seed completes more calls.
 
     Raises GymnasiumApiError. The environment's own exceptions are left for the run to report,
@@ -47,7 +47,7 @@ def probe_env(env_id: str, kwargs: Mapping[str, Any], read_masks: bool) -> Probe
     return probe
 
 
-def _run_trial(env_id: str, kwargs: Mapping[str, Any], read_masks: bool, seed_bits: int) -> Probe:
+def _run_trial(env_id: str, kwargs: Options, read_masks: bool, seed_bits: int) -> Probe:
     with preserve_global_state() as initial_state:
         with make_env(env_id, kwargs) as env:
             probe = Probe(_adapt_env(env, read_masks), seed_bits)
@@ -74,7 +74,7 @@ def _call_methods(probe: Probe) -> None:
     adapter = probe.adapter
     _, info = adapter.reset(seed=3 << (probe.seed_bits - 2))
     probe.completed_calls, probe.has_action_mask = 1, info.get("action_mask") is not None
-    action: Any = np.zeros(adapter.action_space.shape or ())
+    action: Element = np.zeros(adapter.action_space.shape or ())
     if adapter.action_count:
         action = 0 if adapter.action_mask is None else int(adapter.action_mask.argmax())
     info = adapter.step(action)[-1]

@@ -3,7 +3,6 @@
 import math
 import pickle
 import shlex
-from collections.abc import Mapping
 from contextlib import closing
 from functools import lru_cache
 from typing import Any
@@ -16,6 +15,7 @@ from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
 from pipeline.core.arrays import shared
 from pipeline.core.capabilities import GridLayout, TransitionModel
+from pipeline.core.components import Options
 from pipeline.core.errors import InputError
 from pipeline.envs.gym import factory
 from pipeline.envs.gym.factory import GymnasiumEnv
@@ -40,7 +40,7 @@ _PROBABILITY_FLAGS = {
 type Table = tuple[TransitionModel, GridLayout | None, dict[str, str]]
 
 
-def check_kwargs(env: GymnasiumEnv, kwargs: Mapping[str, Any]) -> dict[str, str]:
+def check_kwargs(env: GymnasiumEnv, kwargs: Options) -> dict[str, str]:
     """Refuse invalid kwargs of any environment, and return its `unused_options`."""
     factory.check_kwarg_types(env, kwargs)
     base = env.unwrapped
@@ -58,7 +58,7 @@ def check_kwargs(env: GymnasiumEnv, kwargs: Mapping[str, Any]) -> dict[str, str]
     return unused
 
 
-def read_table(env_id: str, kwargs: Mapping[str, Any], time_limit: int) -> Table:
+def read_table(env_id: str, kwargs: Options, time_limit: int) -> Table:
     """Return the model with any action masks, the grid layout, and the `unused_options`."""
     if "max_episode_steps" in kwargs:
         raise InputError("env.kwargs.max_episode_steps is not allowed: set env.max_episode_steps.")
@@ -74,7 +74,7 @@ def _read_cached_table(env_id: str, kwargs: bytes, time_limit: int, spec_key: st
     return _read_table(env_id, pickle.loads(kwargs), time_limit)
 
 
-def _read_table(env_id: str, kwargs: Mapping[str, Any], time_limit: int) -> Table:
+def _read_table(env_id: str, kwargs: Options, time_limit: int) -> Table:
     with closing(factory.make_env(env_id, {**kwargs, "max_episode_steps": time_limit})) as env:
         unused = check_kwargs(env, kwargs)
         reason = _find_difference(env, kwargs, time_limit) or _find_randomness(env, env_id, kwargs)
@@ -87,7 +87,7 @@ def _read_table(env_id: str, kwargs: Mapping[str, Any], time_limit: int) -> Tabl
         return _read_model(env.unwrapped, layout, time_limit), layout, unused
 
 
-def _find_difference(env: GymnasiumEnv, kwargs: Mapping[str, Any], time_limit: int) -> str | None:
+def _find_difference(env: GymnasiumEnv, kwargs: Options, time_limit: int) -> str | None:
     """Return why `env` does more than sample its table, if it does."""
     base: Any = env.unwrapped
     parent = next((cls for cls in _TABLE_CLASSES if isinstance(base, cls)), None)
@@ -108,7 +108,7 @@ def _find_difference(env: GymnasiumEnv, kwargs: Mapping[str, Any], time_limit: i
     return None
 
 
-def _find_randomness(env: Any, env_id: str, kwargs: Mapping[str, Any]) -> str | None:
+def _find_randomness(env: Any, env_id: str, kwargs: Options) -> str | None:
     base, spec = env.unwrapped, env.unwrapped.spec
     if type(base) is FrozenLakeEnv and spec.kwargs.get("desc") is not None:
         return None
@@ -120,7 +120,7 @@ def _find_randomness(env: Any, env_id: str, kwargs: Mapping[str, Any]) -> str | 
         return None if has_same_starts and base.P == second.P else "each instance has another table"
 
 
-def _format_command(env_id: str, kwargs: Mapping[str, Any], time_limit: int) -> str:
+def _format_command(env_id: str, kwargs: Options, time_limit: int) -> str:
     words = ["testbed", "run", "env=gym", f"env.id={env_id}", "agent=q_learning"]
     for name, value in kwargs.items():
         flow_list = yaml.safe_dump([value], default_flow_style=True, width=math.inf)
@@ -136,7 +136,7 @@ def _read_model(base: Any, layout: GridLayout | None, time_limit: int) -> Transi
         for action, branches in row.items():
             table[state, action, : len(branches)] = branches
     next_states, terminal = table[..., 1].astype(np.int64), table[..., 3].astype(np.bool_)
-    holes: Any = np.flatnonzero(layout.tiles == "H") if layout else []
+    holes = np.flatnonzero(layout.tiles == "H" if layout else [])
     masks = None
     if isinstance(base, TaxiEnv):
         masks = shared(np.array([base.action_mask(state) for state in range(state_count)], bool))

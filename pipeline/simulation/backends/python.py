@@ -5,6 +5,7 @@ import contextlib
 import numpy as np
 
 from pipeline.core.agent import get_exported_arrays
+from pipeline.core.bandit import Bandit
 from pipeline.simulation.block import REPLICATE, Batch, Control
 from pipeline.simulation.contract import name_faulty_method
 from pipeline.simulation.evaluation.sampled import CopyEvaluator, NoEvaluator
@@ -39,7 +40,7 @@ class PythonRunner:
                     block,
                     control.counters,
                 )
-        block.means[0] = getattr(env, "means", ()) if env.is_bandit else ()
+        block.means[0] = env.means if isinstance(env, Bandit) else ()
         exports = map(np.ravel, get_exported_arrays(parts.agent).values())
         block.exports[0] = np.concatenate([[], *exports])
         return Batch(block)

@@ -1,13 +1,14 @@
 """State aggregation (section 9.3)."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
 from pipeline.agents.linear.features.interface import check_size
-from pipeline.agents.linear.features.scaling import EDGE_TOLERANCE, ScaledFeatures
+from pipeline.agents.linear.features.scaling import EDGE_TOLERANCE, Bound, ScaledFeatures
 from pipeline.core.arrays import Floats, Integers
 from pipeline.core.decorators import compiled
+from pipeline.core.environment import Observation
 from pipeline.core.task import Task
 
 
@@ -17,14 +18,16 @@ class StateAggregation(ScaledFeatures):
 
     active_count = 1
 
-    def __init__(self, task: Task, groups: Annotated[int, Field(ge=1)], **options: Any) -> None:
-        super().__init__(task, **options)
+    def __init__(
+        self, task: Task, groups: Annotated[int, Field(ge=1)], low: Bound = None, high: Bound = None
+    ) -> None:
+        super().__init__(task, low, high)
         dimensions = self.scaler.dimensions
         self.groups, self.size = groups, groups**dimensions
         subject = f"features.groups={groups} in {dimensions} dimensions gives {{}} features"
         check_size(self.size, subject, "use fewer groups")
 
-    def encode_state(self, state: Any, indices: Integers, values: Floats) -> None:
+    def encode_state(self, state: Observation, indices: Integers, values: Floats) -> None:
         point, cell = self.scaler.refresh_point(state), 0
         for dimension in range(len(point)):
             group = int(point[dimension] * self.groups + EDGE_TOLERANCE)

@@ -1,6 +1,8 @@
-"""The interface between a linear agent and its feature map."""
+"""The interface of a feature map. Only this module looks for its optional members."""
 
 from typing import Any, Protocol
+
+import numpy as np
 
 from pipeline.core.arrays import Floats, Integers
 from pipeline.core.environment import ObservationType
@@ -44,6 +46,25 @@ def get_observation_type(features: Features, task: Task) -> ObservationType:
 
 def get_active_count(features: Features) -> int:
     return int(getattr(features, "active_count", features.size))
+
+
+def get_step_size_scale(features: Features) -> float:
+    return float(getattr(features, "step_size_scale", 1))
+
+
+def check_features(features: Features, task: Task) -> None:
+    name = type(features).__name__
+    if not (hasattr(features, "size") and callable(getattr(features, "encode_state", None))):
+        raise InputError(
+            f"{name} needs `size` and the method encode_state(state, indices, values)."
+        )
+    counts = {"size": features.size, "active_count": getattr(features, "active_count", 1)}
+    for attribute, count in counts.items():
+        if not (isinstance(count, int | np.integer) and count >= 1):
+            raise InputError(f"{name}.{attribute} is {count!r}, but must be a positive integer.")
+    subject = f"{features.size:,} features and {task.actions} actions need {{}} weights"
+    size = max(int(features.size), get_active_count(features))
+    check_size(size * task.actions, subject, "use fewer features")
 
 
 def check_size(size: int, subject: str, advice: str, limit: int = MAX_ARRAY_SIZE) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from pipeline.agents.linear.features.interface import select_observation_type
 from pipeline.core.arrays import Floats, shared
 from pipeline.core.decorators import compiled
+from pipeline.core.environment import Observation
 from pipeline.core.errors import InputError
 from pipeline.core.task import Task
 from pipeline.inputs.options import refuse_option
@@ -21,10 +22,10 @@ _UNBOUNDED = 1e30
 
 
 class _Scaler:
-    def scale_state(self, state: Any) -> Floats:
+    def scale_state(self, state: Observation) -> Floats:
         return self.refresh_point(state).copy()
 
-    def refresh_point(self, state: Any) -> Floats:
+    def refresh_point(self, state: Observation) -> Floats:
         """`scale_state` without an allocation: the next call overwrites the result."""
         raise NotImplementedError
 
@@ -38,7 +39,7 @@ class StateScaler(_Scaler):
         self.point = np.zeros(1)
         self.unused_options = dict.fromkeys(("low", "high"), "the task has numbered states")
 
-    def refresh_point(self, state: Any) -> Floats:
+    def refresh_point(self, state: Observation) -> Floats:
         self.point[0] = state / self.state_count
         return self.point
 

@@ -1,13 +1,14 @@
 """Evaluates a feature map in advance, in Python."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from pipeline.agents.linear.features.interface import Features, check_size, get_active_count
 from pipeline.core.arrays import Floats, Integers, shared
+from pipeline.core.components import get_unused_options
 from pipeline.core.decorators import compiled
+from pipeline.core.environment import Observation
 from pipeline.core.errors import InputError
 
 
@@ -18,9 +19,9 @@ class FeatureTable:
     On numbered states it replaces the map itself, so that all maps share one compiled loop.
     """
 
-    def __init__(self, features: Features, states: Sequence[Any]) -> None:
+    def __init__(self, features: Features, states: Sequence[Observation] | Floats) -> None:
         self.size, self.active_count = int(features.size), get_active_count(features)
-        self.unused_options = getattr(features, "unused_options", {})
+        self.unused_options = get_unused_options(features)
         subject = f"The features of {len(states):,} states have {{}} values"
         check_size(len(states) * self.active_count, subject, "use fewer active features")
         indices = np.tile(np.arange(self.active_count), (len(states), 1))

@@ -1,6 +1,6 @@
 """Tile coding (section 9.5.4), which is the default of the control agents on vectors."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -10,6 +10,7 @@ from pipeline.agents.linear.features.scaling import EDGE_TOLERANCE, Bound, Scale
 from pipeline.agents.linear.features.tabular import TabularFeatures
 from pipeline.core.arrays import Floats, Integers, shared
 from pipeline.core.decorators import compiled
+from pipeline.core.environment import Observation
 from pipeline.core.task import Task
 
 Tilings = Annotated[int, Field(ge=1, le=4096)]
@@ -31,9 +32,15 @@ class TileCoding(ScaledFeatures):
     """
 
     def __init__(
-        self, task: Task, tilings: Tilings, tiles: Tiles, max_size: MaxSize, **options: Any
+        self,
+        task: Task,
+        tilings: Tilings,
+        tiles: Tiles,
+        max_size: MaxSize,
+        low: Bound = None,
+        high: Bound = None,
     ) -> None:
-        super().__init__(task, **options)
+        super().__init__(task, low, high)
         dimensions = self.scaler.dimensions
         tile_count = tilings * (tiles + 1) ** dimensions
         check_size(
@@ -49,7 +56,7 @@ class TileCoding(ScaledFeatures):
         displacements = np.outer(np.arange(tilings), 2 * np.arange(dimensions) + 1)
         self.offsets = shared(displacements % tilings / tilings + EDGE_TOLERANCE)
 
-    def encode_state(self, state: Any, indices: Integers, values: Floats) -> None:
+    def encode_state(self, state: Observation, indices: Integers, values: Floats) -> None:
         point = self.scaler.refresh_point(state)
         for tiling in range(self.active_count):
             tile = tiling
