@@ -11,7 +11,6 @@ from pipeline.analysis.inputs import Observations
 from pipeline.analysis.results import (
     Crossing,
     Difference,
-    Disagreement,
     Leader,
     Panel,
     ReferenceRank,
@@ -63,11 +62,8 @@ def analyze_panel(
         pair = best[overall], best[final]
         contrasts = [get_difference(tests, metric, *pair) for metric in (overall, final)]
         disagree = all(test and test.is_significant for test in contrasts)
-        panel = replace(
-            panel,
-            disagreement=Disagreement(*pair) if disagree else None,
-            crossings=list(_find_crossings(panel, settings, tests, family_size)),
-        )
+        found = list(_find_crossings(panel, settings, tests, family_size))
+        panel = replace(panel, disagreement=pair if disagree else None, crossings=found)
     if reference is not None and main_scalars[0] in rankings:
         metric = main_scalars[0]
         ranks = []

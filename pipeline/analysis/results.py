@@ -152,13 +152,6 @@ class Leader(NamedTuple):
     required_replicates: int | None
 
 
-class Disagreement(NamedTuple):
-    """The indices of two settings: one is better over all of training, the other at its end."""
-
-    overall_leader: int
-    final_leader: int
-
-
 class Crossing(NamedTuple):
     """Setting `a` overtakes setting `b` on the main curve at `step`, in the panel's `unit`."""
 
@@ -187,6 +180,7 @@ class Panel:
         reference_values: The runs' `optimal_value`, `reference_value` and `random_value`, if any.
         reference_curves: Theory curves, by label and then by curve name.
         leaders: By tested scalar, if two or more settings have it.
+        disagreement: The index of a setting that is better overall, and of one that ends better.
         data_notes: The runs' `env_note` tags, on input data that was imputed or left out.
     """
 
@@ -201,7 +195,7 @@ class Panel:
     diverged: list[DivergedSetting] = field(default_factory=list)
     differences: list[Difference] = field(default_factory=list)
     leaders: dict[str, Leader] = field(default_factory=dict)
-    disagreement: Disagreement | None = None
+    disagreement: tuple[int, int] | None = None
     crossings: list[Crossing] = field(default_factory=list)
     reference_ranks: list[ReferenceRank] = field(default_factory=list)
     data_notes: tuple[str, ...] = ()

@@ -9,7 +9,6 @@ from pipeline.core.arrays import Array, Booleans, Floats
 from pipeline.figures.styles import MUTED, TEXT_COLOR, LineStyle
 
 type Limits = tuple[float | None, float | None]
-_MAX_GROUPS_WITH_ALL_CHARTS = 6
 _MAX_LEGEND_ENTRIES = 24
 
 
@@ -169,12 +168,6 @@ class FigureSpec:
     @property
     def charts(self) -> list[Chart]:
         return [chart for group in self.groups for chart in group]
-
-    def select_printed_groups(self) -> list[list[Chart]]:
-        """Return the groups of an image file, which has room for fewer charts than the report."""
-        if len(self.groups) > _MAX_GROUPS_WITH_ALL_CHARTS:
-            return [group[:1] for group in self.groups]
-        return self.groups
 
     def list_line_styles(self) -> dict[str, LineStyle]:
         return {

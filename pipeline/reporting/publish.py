@@ -4,8 +4,8 @@ from matplotlib.figure import Figure
 
 from pipeline.analysis.results import Comparison
 from pipeline.figures.charts.comparison.catalog import build_figure_specs
-from pipeline.figures.render.interactive import is_interactive
-from pipeline.figures.render.layout import lay_out_figure
+from pipeline.figures.render.browser import is_interactive
+from pipeline.figures.render.matplotlib_figure import lay_out_figure
 from pipeline.reporting.html.report import PageImage, create_page_images, render_report
 from pipeline.reporting.tables.latex import render_latex
 from pipeline.reporting.tables.rows import render_tables

@@ -49,7 +49,8 @@ def select_ticks(axis: Axis, max_intervals: int) -> dict[float, str]:
     low, high = np.array(axis.limits, np.float64)
     values = list(locator.tick_values(low, high))
     ticks = zip(values, formatter.format_ticks(values), strict=True)
-    return {value: label for value, label in ticks if low <= value <= high}
+    # A hyphen is narrower than a minus sign, and fits the margins of a run's figure.
+    return {value: text.replace("−", "-") for value, text in ticks if low <= value <= high}
 
 
 def _format_linear_ticks(values: Sequence[float]) -> list[str]:

@@ -15,8 +15,8 @@ from pipeline.figures import labels, views
 from pipeline.figures.chart import FigureSpec
 from pipeline.figures.charts.comparison.catalog import build_figure_specs
 from pipeline.figures.charts.comparison.parameters import flatten_swept_options
-from pipeline.figures.render import interactive
-from pipeline.figures.render.layout import Box, FigureLayout, lay_out_figure
+from pipeline.figures.render.browser import convert_figures
+from pipeline.figures.render.matplotlib_figure import Box, FigureLayout, lay_out_figure
 from pipeline.reporting.text import formatting, tuning
 from pipeline.reporting.text.methods import describe_methods
 from pipeline.reporting.text.notes import describe_notes
@@ -86,7 +86,7 @@ def render_report(
         "any_imported": any(is_imported),
         "all_imported": bool(is_imported) and all(is_imported),
     }
-    chart_data = interactive.convert_figures({n: s for n, s in specs.items() if n not in images})
+    chart_data = convert_figures({n: s for n, s in specs.items() if n not in images})
     images, main_name = dict(images), next(iter(specs))
     while True:
         page = _load_template("report.html").render(context, images=images, chart_data=chart_data)

@@ -47,7 +47,7 @@ def test_a_budget_is_not_wrapped():
 def test_tick_labels_state_their_values(low, relative_span):
     span = relative_span * max(abs(low), 1e-12)
     ticks = select_ticks(Axis(limits=(low, low + span)), 6)
-    symbols = str.maketrans({"k": "e3", "M": "e6", "G": "e9", "\N{MINUS SIGN}": "-"})
+    symbols = str.maketrans({"k": "e3", "M": "e6", "G": "e9"})
     parsed = [float(label.translate(symbols)) for label in ticks.values()]
     assert len(ticks) > 1 and parsed == pytest.approx(list(ticks), abs=span / 600, rel=0)
 

@@ -19,10 +19,9 @@ from pipeline.figures.chart import (
     Polygons,
 )
 from pipeline.figures.charts.layers import create_band_line
-from pipeline.figures.render.canvas import rasterize_text
-from pipeline.figures.render.layout import lay_out_figure
 from pipeline.figures.render.limits import fit_limits
-from pipeline.figures.render.raster import render_png
+from pipeline.figures.render.matplotlib_figure import lay_out_figure
+from pipeline.figures.render.raster import rasterize_text, render_png
 from pipeline.figures.styles import LineStyle
 
 RED = LineStyle("#ff0000")

@@ -1,5 +1,5 @@
 "use strict";
-// Draws the data of interactive.py with uPlot. Users' text is only ever set as textContent.
+// Draws the data of browser.py with uPlot. Users' text is only ever set as textContent.
 const chartData = JSON.parse(document.getElementById("chart-data").textContent);
 const MAX_TOOLTIP_LINES = 5;
 const NARROW_WIDTH = 600;

@@ -4,25 +4,80 @@ Margins are computed from character counts, which takes a fraction of a layout e
 Lengths are in units of the font size unless stated otherwise.
 """
 
+import io
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.typing import RcKeyType
 
 from pipeline.config.schema.report_options import ReportOptions
 from pipeline.figures.chart import Chart, FigureSpec, Heatmap, ReferenceLine, Text
 from pipeline.figures.labels import count_text_columns, truncate_text, wrap_text
-from pipeline.figures.render.drawing import CHARACTER_WIDTH, create_line_artist, draw_chart
-from pipeline.figures.render.styled_figure import StyledFigure, create_style, use_style
-from pipeline.figures.styles import REFERENCE_COLOR
+from pipeline.figures.render.fonts import (
+    has_cff_outlines,
+    select_font_families,
+    suppress_glyph_warnings,
+)
+from pipeline.figures.render.matplotlib_chart import CHARACTER_WIDTH, create_line_artist, draw_chart
+from pipeline.figures.styles import GRID_COLOR, REFERENCE_COLOR
 
+type RcParams = dict[RcKeyType, object]
+
+_STYLE: RcParams = {
+    "text.parse_math": False,  # users' text stays text
+    "text.usetex": False,
+    "axes.titlesize": "medium",
+    "axes.titlelocation": "left",
+    "axes.titley": 1.0,  # skips the search for what the title might overlap
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": GRID_COLOR,
+    "legend.frameon": False,
+    "legend.handlelength": 2.6,
+    "legend.columnspacing": 1.2,
+    "legend.labelspacing": 0.4,
+    "legend.borderaxespad": 0.1,
+    "pdf.fonttype": 42,  # embedded TrueType; many publishers refuse Type 3
+    "svg.fonttype": "none",  # text stays searchable and editable
+    "svg.hashsalt": "rl-testbed",
+    "savefig.bbox": "standard",
+}
 # In inches. The print widths are those of ICML's two-column template.
 _PRINT_WIDTHS = {"column": 3.25, "page": 6.75}
 _MIN_PRINT_CELL_WIDTH, _SCREEN_CELL_WIDTH, _SCREEN_SINGLE_WIDTH = 2.1, 4.4, 7.6
 _LINE, _BOTTOM, _RIGHT, _COLOR_BAR, _ROW, _LEGEND_KEY = 1.3, 3.9, 1.4, 7.0, 2.8, 4.6
 _TITLE_SIZE = 1.2
+_MAX_GROUPS_WITH_ALL_CHARTS = 6
+
+
+class StyledFigure(Figure):
+    """A Figure that keeps its style and fonts when it is saved or displayed later."""
+
+    style: RcParams
+
+    def savefig(self, *args: Any, **kwargs: Any) -> None:
+        with rc_context(self.style), suppress_glyph_warnings():
+            super().savefig(*args, **kwargs)
+
+    def render_file(self, file_format: str) -> bytes:
+        options: dict[str, dict[str, object]] = {
+            "png": {"pil_kwargs": {"compress_level": 2}},
+            "svg": {"metadata": {"Date": None}},
+            "pdf": {"metadata": {"CreationDate": None}},
+        }
+        buffer = io.BytesIO()
+        self.savefig(buffer, format=file_format, dpi="figure", **options[file_format])
+        return buffer.getvalue()
+
+    def _repr_png_(self) -> bytes:
+        return self.render_file("png")
 
 
 class Box(NamedTuple):
@@ -42,7 +97,7 @@ def lay_out_figure(spec: FigureSpec, report: ReportOptions) -> FigureLayout:
     """Draw `spec`. A figure for print (`report.width`) has no caption, and only `report.title`."""
     print_width = _PRINT_WIDTHS[report.width] if isinstance(report.width, str) else report.width
     font_size, dpi = (8, 300) if print_width else (10, 110)
-    rows = _arrange_rows(spec.select_printed_groups(), print_width)
+    rows = _arrange_rows(spec.groups, print_width)
     column_count = max(map(len, rows))
     is_single = len(rows) == column_count == 1
     inches = print_width or (
@@ -71,8 +126,11 @@ def lay_out_figure(spec: FigureSpec, report: ReportOptions) -> FigureLayout:
     height = top + 1.45 * legend_rows + 0.8 * bool(labels)
 
     texts = [text for row in rows for chart in row for text in _list_texts(chart)]
-    style = create_style("".join([spec.title, *labels, *texts]), font_size)
-    with use_style(style):
+    families = select_font_families("".join([spec.title, *labels, *texts]))
+    style: RcParams = _STYLE | {"font.size": font_size, "font.family": [*families, "sans-serif"]}
+    if any(map(has_cff_outlines, families)):
+        style["pdf.fonttype"] = 3  # Matplotlib would embed such a font as an invalid Type 42
+    with rc_context(style), suppress_glyph_warnings():
         figure = StyledFigure((inches, height * font_size / 72), dpi=dpi)
         figure.style = style
         FigureCanvasAgg(figure)  # with its own canvas, it caches the sizes of its texts
@@ -101,6 +159,8 @@ def lay_out_figure(spec: FigureSpec, report: ReportOptions) -> FigureLayout:
 
 def _arrange_rows(groups: Sequence[list[Chart]], print_width: float | None) -> list[list[Chart]]:
     """Each group starts a row, unless every group is a single chart."""
+    if len(groups) > _MAX_GROUPS_WITH_ALL_CHARTS:  # an image has less room than the report
+        groups = [group[:1] for group in groups]
     if all(len(group) == 1 for group in groups):
         groups = [[chart for group in groups for chart in group]]
     longest = max(map(len, groups))
@@ -118,12 +178,9 @@ def _arrange_rows(groups: Sequence[list[Chart]], print_width: float | None) -> l
 def _wrap_titles(row: Sequence[Chart], cell_width: float) -> list[list[str]]:
     """A title that repeats the one to its left is left out."""
     max_columns = int((cell_width - 4.5) / CHARACTER_WIDTH)
-    return [
-        []
-        if index and chart.title == row[index - 1].title
-        else wrap_text(chart.title, max_columns, 2)
-        for index, chart in enumerate(row)
-    ]
+    titles = [chart.title for chart in row]
+    pairs = zip(["", *titles], titles, strict=False)
+    return [wrap_text(title, max_columns, 2) if title != left else [] for left, title in pairs]
 
 
 def _compute_plot_height(row: Sequence[Chart], cell_width: float) -> float:
@@ -152,9 +209,9 @@ def _fill_axes(axes: Axes, chart: Chart, cell_width: float, height: float) -> tu
 
 
 def _list_texts(chart: Chart) -> Iterator[str]:
-    yield from (chart.title, chart.x.label, chart.y.label)
+    yield chart.title
     for axis in chart.x, chart.y:
-        yield from (axis.ticks or {}).values()
+        yield from (axis.label, *(axis.ticks or {}).values())
     for layer in chart.layers:
         if isinstance(layer, Heatmap | ReferenceLine):
             yield layer.label
