@@ -7,11 +7,13 @@ from pipeline.core.errors import InputError, format_suggestion
 from pipeline.tracking import lookup
 from pipeline.tracking.backends.backend import RunQuery, RunUpdate
 from pipeline.tracking.runs import liveness
-from pipeline.tracking.runs.annotations import create_annotation_tags, get_user_tags
+from pipeline.tracking.runs.annotations import (
+    MAX_NAME_LENGTH,
+    create_annotation_tags,
+    get_user_tags,
+)
 from pipeline.tracking.store import Store, StoredRun
 from pipeline.tracking.ui import views
-
-_MAX_NAME_LENGTH = 250
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,8 @@ def annotate_runs(store: Store, reference: str, changes: AnnotationChanges) -> s
     if changes == AnnotationChanges():
         raise InputError("There is nothing to change: give a name, a note, a tag or a label.")
     for key, text in ("name", changes.name), ("label", changes.label):
-        if text and (text.isspace() or len(text) > _MAX_NAME_LENGTH):
-            raise InputError(f"A {key} has 1 to {_MAX_NAME_LENGTH} characters, not all blank.")
+        if text and (text.isspace() or len(text) > MAX_NAME_LENGTH):
+            raise InputError(f"A {key} has 1 to {MAX_NAME_LENGTH} characters, not all blank.")
     new_tags = {key: value for key, value in changes.tags.items() if value is not None}
     tags = create_annotation_tags(changes.name, changes.note, new_tags)
     store.mark_killed_runs()

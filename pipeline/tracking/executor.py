@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import IO, Any, Concatenate
+from typing import IO, Concatenate
 
 from pipeline.tracking.address import Address
 from pipeline.tracking.backends.artifacts import find_local_directory
@@ -60,7 +60,7 @@ class StoreExecutor:
     def submit_operation[**P, T](
         self, operation: Callable[Concatenate[Store, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> Future[T]:
-        return self.executor.submit(_call_operation, self.address, operation, args, kwargs)
+        return self.executor.submit(_call_operation, self.address, operation, *args, **kwargs)
 
     def execute_query[**P, T](
         self, operation: Callable[Concatenate[Store, P], T], *args: P.args, **kwargs: P.kwargs
@@ -94,11 +94,13 @@ class StoreExecutor:
             return file.read()
 
 
-def _call_operation(address: Address, operation: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+def _call_operation[**P, T](
+    address: Address, call: Callable[Concatenate[Store, P], T], /, *args: P.args, **kwargs: P.kwargs
+) -> T:
     if getattr(_local, "address", None) != address:
         _local.store, _local.address = Store(address), address
     with translate_errors(address):
-        return operation(_local.store, *args, **kwargs)
+        return call(_local.store, *args, **kwargs)
 
 
 def _initialize_process() -> None:

@@ -1,22 +1,55 @@
 """Format versions, and the migration of older formats on reading. See docs/format.md."""
 
+import re
+from collections.abc import Mapping
 from typing import Any
 
-from pipeline.config.moved_targets import MOVED_TARGETS
 from pipeline.core.errors import InputError
 from pipeline.core.metrics import BANDIT_CURVES, MetricSchema, create_schema, declare_episode_curves
+from pipeline.inputs.code.digests import hash_content, hash_json
 from pipeline.tracking.record import StoredRun
 
 FORMAT_VERSION = 3
 
+# Format 1 has no checksums, so these artifacts are checked through `result_digest` alone.
+FORMAT_1_ARTIFACTS = "curves.parquet", "replicates.parquet", "learned.npz", "groups.npz"
+# The paths, in earlier releases, of modules that affect no number.
+FORMER_UNRELATED_PATHS = (
+    "stages/figures/", "core/colors.py", "core/report_options.py", "core/secrets.py",
+)  # fmt: skip
+# Format 2 has one hash of these files and the modules, so it always conflicts with a later format.
+NAMED_FILES = "possibly a file that an option names"
+# The public `_target_` of each internal path that format 1 stored.
+MOVED_TARGETS = {
+    "pipeline.agents.bandits.ActionValues": "pipeline.agents.ActionValues",
+    "pipeline.agents.bandits.GradientBandit": "pipeline.agents.GradientBandit",
+    "pipeline.agents.bandits.UpperConfidenceBound": "pipeline.agents.UpperConfidenceBound",
+    "pipeline.agents.bandits.kl_ucb": "pipeline.agents.create_kl_ucb",
+    "pipeline.agents.bandits.thompson": "pipeline.agents.create_thompson",
+    "pipeline.agents.multi_step.MonteCarlo": "pipeline.agents.MonteCarlo",
+    "pipeline.agents.multi_step.NStepSarsa": "pipeline.agents.NStepSarsa",
+    "pipeline.agents.multi_step.SarsaLambda": "pipeline.agents.SarsaLambda",
+    "pipeline.agents.neural.settings.QNetwork": "pipeline.agents.QNetwork",
+    "pipeline.agents.one_step.DoubleQ": "pipeline.agents.DoubleQ",
+    "pipeline.agents.one_step.DynaQ": "pipeline.agents.DynaQ",
+    "pipeline.agents.one_step.ExpectedSarsa": "pipeline.agents.ExpectedSarsa",
+    "pipeline.agents.one_step.QLearning": "pipeline.agents.QLearning",
+    "pipeline.agents.one_step.Sarsa": "pipeline.agents.Sarsa",
+    "pipeline.agents.table.RandomAgent": "pipeline.agents.RandomAgent",
+    "pipeline.envs.bandits.BernoulliBandit": "pipeline.envs.BernoulliBandit",
+    "pipeline.envs.bandits.GaussianBandit": "pipeline.envs.GaussianBandit",
+    "pipeline.envs.frozenlake.FrozenLake": "pipeline.envs.FrozenLake",
+    "pipeline.envs.live.LiveEnv": "pipeline.envs.LiveEnv",
+    "pipeline.envs.tabular.TabularEnv": "pipeline.envs.TabularEnv",
+}
 _FORMAT_1_SCORES = "policy_value", "greedy_return"
 # Options added since format 1 whose default changes results, with the format 1 behaviour.
-_FORMAT_1_OPTIONS: dict[str, dict[str, Any]] = {
+_FORMAT_1_OPTIONS: dict[str, dict[str, object]] = {
     "pipeline.envs.LiveEnv": {"action_mask": False},
     "pipeline.agents.DynaQ": {"model": "last"},
 }
 # The same for format 2.
-_FORMAT_2_OPTIONS: dict[str, dict[str, Any]] = {
+_FORMAT_2_OPTIONS: dict[str, dict[str, object]] = {
     "pipeline.agents.DynaQPlus": {"evaluate_with_bonus": True},
 }
 
@@ -56,3 +89,38 @@ def build_format_1_schema(run: StoredRun) -> MetricSchema:
         "success" in run.metrics, "maximize" if rewards_survival else "minimize"
     )
     return create_schema(curves, next((s for s in _FORMAT_1_SCORES if s in run.metrics), None))
+
+
+def migrate_identity(
+    run: StoredRun,
+    config: Mapping[str, Any],
+    plugins: Mapping[str, Mapping[str, str]],
+    sources: Mapping[str, bytes],
+) -> dict[str, dict[str, dict[str, str]]]:
+    """Return `identity` of provenance.json from the one module list of formats 1 and 2.
+
+    A summary run of any format has only that list too, and its `config` is empty.
+    """
+    from pipeline.config.schema.run_config import Component  # imports Pydantic
+
+    digests = {
+        name: hash_content(source) if b"\r\n" in source else plugins[name]["digest"]
+        for name, source in sources.items()
+    }
+    if not config:
+        return {"env": {"code": digests}, "agent": {}}
+
+    def select_modules(tag: str, *groups: str) -> dict[str, dict[str, str]]:
+        components = [Component.from_dict(config[group]) for group in groups if group in config]
+        names = [name for part in components for name in part.modules if name in sources]
+        for name in names:  # those formats took a module for imported if its name occurred
+            words = set(re.findall(r"\w+", sources[name].decode(errors="replace")))
+            names += [n for n in sources if n not in names and n.rpartition(".")[2] in words]
+        # The tag is a hash of these modules, and of the named files if there were any.
+        expected_tag = hash_json({name: plugins[name]["digest"] for name in names})
+        has_files = get_format_version(run) > 1 and names and run.tags[tag] != expected_tag
+        data = {NAMED_FILES: run.tags[tag]} if has_files else {}
+        return {"code": {name: digests[name] for name in names}, "data": data}
+
+    agent = select_modules("agent_digest", "agent", "features")
+    return {"env": select_modules("env_digest", "env"), "agent": agent}

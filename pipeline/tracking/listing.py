@@ -69,7 +69,7 @@ def list_sweeps(
     return sweeps
 
 
-def _describe_sweep(summary: StoredRun) -> dict[str, Any]:
+def _describe_sweep(summary: StoredRun) -> dict[str, object]:
     tags = summary.tags
     return {
         "id": tags["sweep"],
@@ -85,7 +85,7 @@ def _describe_sweep(summary: StoredRun) -> dict[str, Any]:
     }
 
 
-def _describe_run(run: StoredRun) -> dict[str, Any]:
+def _describe_run(run: StoredRun) -> dict[str, object]:
     objective = run.params.get("objective")
     value = run.metrics.get(objective or "", math.nan)
     return {

@@ -9,11 +9,12 @@ from pipeline.core.errors import InputError
 from pipeline.core.metrics import MetricSchema
 from pipeline.tracking import formats
 from pipeline.tracking.backends.backend import RunQuery
-from pipeline.tracking.runs import annotations, checksums
+from pipeline.tracking.runs import annotations
 from pipeline.tracking.store import Store, StoredRun
 
 if TYPE_CHECKING:  # NumPy, PyYAML and Pydantic are imported on use: `testbed list` needs none
     from pipeline.config.schema.jobs import Job, Sweep
+    from pipeline.core.arrays import Array
 
 _SUMMARY = {"kind": "summary"}
 _MAX_CANDIDATES = 6
@@ -160,12 +161,12 @@ def load_schema(store: ArtifactReader, run: StoredRun) -> MetricSchema:
     return MetricSchema.from_dict(json.loads(store.read_artifact(run, "metrics.json")))
 
 
-def load_evaluation(store: ArtifactReader, run: StoredRun) -> dict[str, Any]:
+def load_evaluation(store: ArtifactReader, run: StoredRun) -> dict[str, Array]:
     """Return the columns `step`, SCORE and SCORE_stderr by [point]; empty without a score."""
     import numpy as np
 
     if formats.get_format_version(run) > 1:
-        is_evaluated = "evaluation.parquet" in checksums.get_checksums(run)
+        is_evaluated = "evaluation.parquet" in run.checksums
         return load_columns(store, run, "evaluation") if is_evaluated else {}
     score = formats.build_format_1_schema(run).score
     if score is None:
@@ -175,12 +176,13 @@ def load_evaluation(store: ArtifactReader, run: StoredRun) -> dict[str, Any]:
     return {"step": np.array([int(run.params["episodes"])]), **columns}
 
 
-def load_reference_curves(store: ArtifactReader, run: StoredRun) -> dict[str, dict[str, Any]]:
+def load_reference_curves(
+    store: ArtifactReader, run: StoredRun
+) -> dict[str, dict[str, Array | float]]:
     """Return theory curves as label -> curve name -> a number, or an array by [row]."""
-    references: dict[str, dict[str, Any]] = {}
-    if "references.npz" in checksums.get_checksums(run):
-        arrays = load_arrays(store, run, "references")
-        for key, array in arrays.items():
+    references: dict[str, dict[str, Array | float]] = {}
+    if "references.npz" in run.checksums:
+        for key, array in load_arrays(store, run, "references").items():
             label, _, curve = key.rpartition(":")
             references.setdefault(label, {})[curve] = array if array.ndim else float(array)
     return references
@@ -211,7 +213,7 @@ def load_plan(store: Store, summary: StoredRun) -> tuple[Sweep, list[Job]]:
 
 def load_columns(
     store: ArtifactReader, run: StoredRun, name: str, expected: list[str] | None = None
-) -> dict[str, Any]:
+) -> dict[str, Array]:
     """Return all or the `expected` columns of NAME.parquet. A DataFrame takes ten times as long."""
     import numpy as np
     from pyarrow.parquet import ParquetFile
@@ -225,13 +227,13 @@ def load_columns(
     }
 
 
-def load_samples(store: ArtifactReader, run: StoredRun) -> dict[str, Any]:
+def load_samples(store: ArtifactReader, run: StoredRun) -> dict[str, Array]:
     """Return each scalar by [replicate]."""
     found = load_columns(store, run, "replicates")
     return {name: values for name, values in found.items() if name != "replicate"}
 
 
-def load_arrays(store: ArtifactReader, run: StoredRun, name: str) -> dict[str, Any]:
+def load_arrays(store: ArtifactReader, run: StoredRun, name: str) -> dict[str, Array]:
     """Return the arrays of NAME.npz."""
     import numpy as np
 

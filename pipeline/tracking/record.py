@@ -9,9 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pipeline.tracking.runs.encoding import write_files
-
-__all__ = ["Outbox", "Record", "StoredRun", "UndeliveredRecord", "get_timestamp", "write_files"]
+from pipeline.tracking.runs.encoding import list_files, write_files
 
 
 def get_timestamp() -> int:
@@ -57,6 +55,11 @@ class StoredRun:
     metrics: dict[str, float]
     artifact_uri: str
 
+    @property
+    def checksums(self) -> dict[str, str]:
+        """Of each result artifact, by name; empty in format 1."""
+        return dict(json.loads(self.tags.get("checksums", "{}")))
+
 
 @dataclass(frozen=True)
 class UndeliveredRecord:
@@ -78,9 +81,7 @@ class Outbox:
 
     def load_records(self) -> Iterator[Record]:
         for path in sorted(self.directory.glob("*/record.json")):
-            root = path.parent / "files"
-            paths = filter(Path.is_file, root.rglob("*"))
-            files = {file.relative_to(root).as_posix(): file for file in paths}
+            files = list_files(path.parent / "files")
             yield Record(**{**json.loads(path.read_bytes()), "files": files})
 
     def delete_record(self, record: Record) -> None:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING
 
 from pipeline.core.errors import InputError, StoreError
 from pipeline.inputs.secrets.redaction import redact_uri
@@ -27,8 +27,11 @@ from pipeline.tracking.backends.connection import connect_client, open_database,
 from pipeline.tracking.backends.sqlite_tables import SCHEMA_REVISION, Database, SqliteBackend
 from pipeline.tracking.formats import get_format_version
 from pipeline.tracking.record import Outbox, Record, StoredRun, UndeliveredRecord, get_timestamp
-from pipeline.tracking.runs import checksums, liveness, run_names
-from pipeline.tracking.runs.encoding import write_files
+from pipeline.tracking.runs import annotations, liveness
+from pipeline.tracking.runs.encoding import format_checksums, write_files
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
 
 __all__ = ["Store", "StoredRun"]
 
@@ -76,7 +79,7 @@ class Store:
         return self._client_backend
 
     @property
-    def client(self) -> Any:
+    def client(self) -> MlflowClient:
         """MLflow's own client, for operations that a Backend lacks."""
         return self._client_backend.client
 
@@ -158,11 +161,11 @@ class Store:
         tags = record.tags | {"id": run.id, "heartbeat": liveness.format_heartbeat()}
         if record.files:
             with artifacts.open_artifact_directory(
-                self.address, lambda: self.client, run.id, run.artifact_uri
+                self.address, run.id, run.artifact_uri
             ) as directory:
                 write_files(record.files, directory)
                 if "result_digest" in tags:
-                    tags[checksums.TAG] = checksums.format_checksums(directory, record.files)
+                    tags["checksums"] = format_checksums(directory, record.files)
                     if self.address.is_server:
                         self._upload_cache.add_files(run.id, directory)
         is_running = record.status == "RUNNING"
@@ -189,9 +192,9 @@ class Store:
         if record.run_id and (artifact_uri := self.backend.restore_run(record.run_id)):
             return _OpenRun(record.run_id, self._claim_artifacts(record.run_id, artifact_uri))
         tags = record.tags | {"heartbeat": liveness.format_heartbeat()}
-        name = run_names.shorten_name(record.name)
+        name = annotations.shorten_name(record.name)
         if name != record.name:
-            tags[run_names.TAG] = record.name
+            tags["full_name"] = record.name
         created = self.backend.create_run(experiment_id, replace(record, name=name, tags=tags))
         return _OpenRun(*created, tags)
 
@@ -272,7 +275,7 @@ class Store:
     def _present_run(self, run: StoredRun) -> StoredRun:
         is_killed = run.status == "RUNNING" and run.id in self._unmarked_ids
         status = "KILLED" if is_killed else run.status
-        return replace(run, name=run_names.get_full_name(run), status=status)
+        return replace(run, name=annotations.get_full_name(run), status=status)
 
     def open_artifact(self, run: StoredRun, name: str) -> IO[bytes]:
         get_format_version(run)  # refuses a newer format

@@ -18,7 +18,6 @@ from pipeline.tracking.backends.sqlite_tables import SCHEMA_REVISION
 from pipeline.tracking.record import Record
 from pipeline.tracking.runs import integrity
 from pipeline.tracking.runs.annotations import get_user_tags
-from pipeline.tracking.runs.checksums import get_checksums
 from tests.commands import run_in_process
 from tests.helpers import get_digests, open_store
 
@@ -62,8 +61,8 @@ def test_a_run_holds_its_annotations_schema_and_evaluation(store):
 def test_every_altered_or_deleted_result_artifact_is_found(store):
     (run,) = store.find_runs(RunQuery({"kind": "run"}))
     assert integrity.find_altered_artifacts(store, run) == []
-    assert {"config.yaml", "curves.parquet", "groups.npz"} <= get_checksums(run).keys()
-    for name in get_checksums(run):
+    assert {"config.yaml", "curves.parquet", "groups.npz"} <= run.checksums.keys()
+    for name in run.checksums:
         path = convert_uri_to_path(run.artifact_uri) / name
         content = path.read_bytes()
         path.write_bytes(content + b" ")

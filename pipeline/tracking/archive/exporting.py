@@ -4,7 +4,6 @@ import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from pipeline.core.errors import InputError
@@ -21,7 +20,8 @@ from pipeline.tracking.backends.backend import RunQuery
 from pipeline.tracking.backends.connection import send_request
 from pipeline.tracking.editing import get_original_id, list_all_runs, refuse_running_sweep
 from pipeline.tracking.formats import get_format_version
-from pipeline.tracking.runs import run_names
+from pipeline.tracking.runs.annotations import shorten_name
+from pipeline.tracking.runs.encoding import list_files
 from pipeline.tracking.store import Store, StoredRun
 from pipeline.tracking.ui import views
 
@@ -107,10 +107,9 @@ def _write_run(store: Store, run: StoredRun, file: ZipFile) -> ArchivedRun:
         raise InputError(f"Run {run.id} cannot be exported: {run.artifact_uri} has no artifacts.")
     history = store.backend.read_history(run.id)
     metrics = ArchivedMetrics(points=history.points).model_dump_json().encode()
-    fields: dict[str, Any] = {key: getattr(run, key) for key in ("id", "experiment_id", "status")}
     return ArchivedRun(
-        **fields,
-        name=run.tags.get("mlflow.runName") or run_names.shorten_name(run.name),
+        **{key: getattr(run, key) for key in ("id", "experiment_id", "status")},
+        name=run.tags.get("mlflow.runName") or shorten_name(run.name),
         start_time=run.started,
         end_time=history.end_time,
         tags=run.tags,
@@ -127,8 +126,7 @@ def _write_run(store: Store, run: StoredRun, file: ZipFile) -> ArchivedRun:
 
 def list_artifact_names(store: Store, run: StoredRun) -> list[str]:
     if directory := artifacts.find_local_directory(store.address, run.artifact_uri):
-        paths = filter(Path.is_file, directory.rglob("*"))
-        names = {path.relative_to(directory).as_posix() for path in paths}
+        names = set(list_files(directory))
     else:
         names = set(_iterate_remote_files(store, run, ""))
     # `Store.read_artifact` joins NAME.part0, NAME.part1 and so on.

@@ -16,7 +16,7 @@ from zipfile import ZipFile
 from pipeline.core.errors import InputError
 from pipeline.tracking.archive import manifest as archive
 from pipeline.tracking.archive.manifest import ArchivedRun, Manifest
-from pipeline.tracking.backends import artifacts
+from pipeline.tracking.backends.artifacts import open_artifact_directory
 from pipeline.tracking.backends.backend import RunQuery, RunUpdate
 from pipeline.tracking.editing import get_original_id
 from pipeline.tracking.record import Record, StoredRun
@@ -138,9 +138,7 @@ def _save_views(store: Store, manifest: Manifest, sweep_ids: set[str], mapping: 
 def _write_artifacts(
     store: Store, file: ZipFile, run: ArchivedRun, artifact_uri: str, mapping: _IdMapping
 ) -> None:
-    with artifacts.open_artifact_directory(
-        store.address, lambda: store.client, mapping.runs[run.id], artifact_uri
-    ) as directory:
+    with open_artifact_directory(store.address, mapping.runs[run.id], artifact_uri) as directory:
         for name in run.artifacts:
             (directory / name).parent.mkdir(parents=True, exist_ok=True)
             member = archive.get_artifact_member(run.id, name)

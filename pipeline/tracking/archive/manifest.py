@@ -11,18 +11,10 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Annotated, Literal, Self
 from zipfile import ZipFile
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    Field,
-    ValidationError,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from pipeline.core.errors import InputError
 from pipeline.tracking.formats import FORMAT_VERSION
-from pipeline.tracking.runs import checksums
 from pipeline.tracking.ui import views
 
 MANIFEST_NAME, ARCHIVE_VERSION = "manifest.json", 1
@@ -89,7 +81,7 @@ class ArchivedRun(_ArchiveModel):
                 raise ValueError(f"the tag {key} is missing or invalid")
         if int(self.tags["format_version"]) > FORMAT_VERSION:
             raise ValueError("it has a newer format_version: upgrade rl-testbed")
-        for name in json.loads(self.tags.get(checksums.TAG, "{}")):
+        for name in json.loads(self.tags.get("checksums", "{}")):
             check_relative_path(name)
         directories = {str(p) for name in self.artifacts for p in PurePosixPath(name).parents}
         for name in directories & self.artifacts.keys():

@@ -4,9 +4,10 @@ import contextlib
 import io
 import itertools
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 from urllib.parse import urlsplit
 
 from pipeline.core.errors import StoreError
@@ -14,8 +15,9 @@ from pipeline.tracking.address import Address
 from pipeline.tracking.backends import local
 from pipeline.tracking.backends.connection import load_mlflow, send_request
 from pipeline.tracking.record import StoredRun
+from pipeline.tracking.runs.encoding import list_files
 
-_UPLOAD_ENDPOINT = "/ajax-api/2.0/mlflow/upload-artifact"
+_UPLOAD_PATH = "/ajax-api/2.0/mlflow/upload-artifact"
 _UPLOAD_LIMIT_BYTES = 10 * 2**20
 _CACHE_LIMIT_BYTES = 128 * 2**20
 
@@ -80,11 +82,8 @@ def _open_file(address: Address, run: StoredRun, name: str) -> IO[bytes] | None:
             return (directory / name).open("rb")
         except FileNotFoundError:
             return None
-    if address.is_server and urlsplit(run.artifact_uri).scheme in (
-        "",
-        "file",
-        local.PROXIED_SCHEME,
-    ):
+    scheme = urlsplit(run.artifact_uri).scheme
+    if address.is_server and scheme in ("", "file", local.PROXIED_SCHEME):
         parameters = {"run_uuid": run.id, "path": name}
         response = send_request(address, "GET", "/get-artifact", params=parameters)
         if response.status_code == 404:
@@ -106,9 +105,7 @@ def _open_file(address: Address, run: StoredRun, name: str) -> IO[bytes] | None:
 
 
 @contextlib.contextmanager
-def open_artifact_directory(
-    address: Address, get_client: Callable[[], Any], run_id: str, artifact_uri: str
-) -> Iterator[Path]:
+def open_artifact_directory(address: Address, run_id: str, artifact_uri: str) -> Iterator[Path]:
     """Yield a directory whose files are artifacts of the run when the block ends."""
     if directory := find_local_directory(address, artifact_uri):
         yield directory
@@ -118,7 +115,7 @@ def open_artifact_directory(
         if local.is_local_uri(artifact_uri):
             _upload_to_server_path(address, run_id, Path(temporary_directory))
         else:
-            get_client().log_artifacts(run_id, temporary_directory)
+            load_mlflow().MlflowClient(address.uri).log_artifacts(run_id, temporary_directory)
 
 
 def _upload_to_server_path(address: Address, run_id: str, directory: Path) -> None:
@@ -127,18 +124,10 @@ def _upload_to_server_path(address: Address, run_id: str, directory: Path) -> No
     MLflow's client would write to that path on this machine. The endpoint limits the size, so a
     larger file is stored as NAME.part0, NAME.part1 and so on, which `open_artifact` joins.
     """
-    for path in filter(Path.is_file, directory.rglob("*")):
-        name = path.relative_to(directory).as_posix()
+    for name, path in list_files(directory).items():
         is_split = path.stat().st_size > _UPLOAD_LIMIT_BYTES
         with path.open("rb") as file:
-            for index in itertools.count():
-                if not (chunk := file.read(_UPLOAD_LIMIT_BYTES)):
-                    break
-                parameters = {
-                    "run_uuid": run_id,
-                    "path": f"{name}.part{index}" if is_split else name,
-                }
-                response = send_request(
-                    address, "POST", _UPLOAD_ENDPOINT, params=parameters, data=chunk
-                )
-                response.raise_for_status()
+            for index, chunk in enumerate(iter(partial(file.read, _UPLOAD_LIMIT_BYTES), b"")):
+                part_name = f"{name}.part{index}" if is_split else name
+                parameters = {"run_uuid": run_id, "path": part_name}
+                send_request(address, "POST", _UPLOAD_PATH, parameters, chunk).raise_for_status()

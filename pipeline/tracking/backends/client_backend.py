@@ -1,9 +1,10 @@
 """The Backend for any store: MLflow's public client."""
 
+import contextlib
 import re
 from collections.abc import Callable, Iterator, Mapping
 from itertools import batched
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pipeline.core.errors import InputError
 from pipeline.tracking.backends.backend import (
@@ -17,13 +18,17 @@ from pipeline.tracking.backends.backend import (
 from pipeline.tracking.backends.connection import load_mlflow
 from pipeline.tracking.record import Record, StoredRun
 
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from mlflow.entities import Run
+
 _PAGE_SIZE = 1000
 _IDS_PER_FILTER = 1000  # MLflow's filter parser refuses more than 10,000 tokens
 _RUN_ID_LIST = re.compile(r"(\brun_id[`\"]?\s+IN\s*\()([^()]*)\)", re.IGNORECASE)
 
 
 class ClientBackend:
-    def __init__(self, client: Any, artifact_location: str | None) -> None:
+    def __init__(self, client: MlflowClient, artifact_location: str | None) -> None:
         """`artifact_location` is that of new experiments; None leaves it to the store."""
         self.client, self._artifact_location = client, artifact_location
         self._mlflow = load_mlflow()
@@ -40,19 +45,13 @@ class ClientBackend:
         ]
 
     def create_experiment(self, name: str) -> None:
-        try:
+        with _suppress_error("RESOURCE_ALREADY_EXISTS"):
             self.client.create_experiment(name, self._artifact_location)
-        except self._mlflow.MlflowException as error:
-            if error.error_code != "RESOURCE_ALREADY_EXISTS":
-                raise
 
     def set_experiment_tags(self, experiment_id: str, tags: Mapping[str, str]) -> None:
-        try:
+        with _translate_denial(f"experiment {experiment_id}"):
             for key, value in tags.items():
                 self.client.set_experiment_tag(experiment_id, key, value)
-        except self._mlflow.MlflowException as error:
-            _raise_if_denied(error, f"experiment {experiment_id}")
-            raise
 
     def create_run(self, experiment_id: str, record: Record) -> tuple[str, str]:
         info = self.client.create_run(experiment_id, record.started, record.tags, record.name).info
@@ -68,19 +67,20 @@ class ClientBackend:
         params = [entities.Param(*item) for item in update.params.items()]
         tags = [entities.RunTag(*item) for item in update.tags.items()]
         try:
-            self.client.log_batch(run_id, metrics, params, tags, synchronous=True)
-            for key in update.deleted_tags:
-                self.client.delete_tag(run_id, key)
-            if update.status == "RUNNING":
-                self.client.update_run(run_id, update.status)
-            elif update.status:
-                self.client.set_terminated(run_id, update.status, update.end_time)
+            with _translate_denial(f"run {run_id}"):
+                self.client.log_batch(run_id, metrics, params, tags, synchronous=True)
+                for key in update.deleted_tags:
+                    self.client.delete_tag(run_id, key)
+                if update.status == "RUNNING":
+                    self.client.update_run(run_id, update.status)
+                elif update.status:
+                    self.client.set_terminated(run_id, update.status, update.end_time)
         except self._mlflow.MlflowException as error:
-            _raise_if_denied(error, f"run {run_id}")
             if error.error_code in ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST"):
-                info = self._get_run_info(run_id)
-                if info is None or info.lifecycle_stage != "active":
-                    raise DeletedRunError(f"Run {run_id} was deleted.") from None
+                with _suppress_error("RESOURCE_DOES_NOT_EXIST"):
+                    if self.client.get_run(run_id).info.lifecycle_stage == "active":
+                        raise
+                raise DeletedRunError(f"Run {run_id} was deleted.") from None
             raise
 
     def read_history(self, run_id: str) -> RunHistory:
@@ -94,25 +94,16 @@ class ClientBackend:
         return RunHistory(run.info.end_time, points)
 
     def delete_run(self, run_id: str) -> None:
-        try:
+        with _translate_denial(f"run {run_id}"):
             self.client.delete_run(run_id)
-        except self._mlflow.MlflowException as error:
-            _raise_if_denied(error, f"run {run_id}")
-            raise
 
     def restore_run(self, run_id: str) -> str | None:
-        info = self._get_run_info(run_id)
-        if info and info.lifecycle_stage != "active":
-            self.client.restore_run(run_id)
-        return info.artifact_uri if info else None
-
-    def _get_run_info(self, run_id: str) -> Any:
-        try:
-            return self.client.get_run(run_id).info
-        except self._mlflow.MlflowException as error:
-            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-                raise
-            return None
+        with _suppress_error("RESOURCE_DOES_NOT_EXIST"):
+            info = self.client.get_run(run_id).info
+            if info.lifecycle_stage != "active":
+                self.client.restore_run(run_id)
+            return str(info.artifact_uri)
+        return None
 
     def find_runs(self, query: RunQuery) -> list[StoredRun]:
         if query.run_ids is not None and not query.run_ids:
@@ -165,12 +156,24 @@ class ClientBackend:
         return sorted(runs.values(), key=lambda run: (-run.started, run.id))[:limit]
 
 
-def _raise_if_denied(error: Any, resource: str) -> None:
-    if error.error_code == "PERMISSION_DENIED":
-        raise PermissionDeniedError(f"This login is not permitted to change {resource}.") from None
+@contextlib.contextmanager
+def _suppress_error(error_code: str) -> Iterator[None]:
+    try:
+        yield
+    except load_mlflow().MlflowException as error:
+        if error.error_code != error_code:
+            raise
 
 
-def _convert_run(run: Any, experiment_name: str) -> StoredRun:
+@contextlib.contextmanager
+def _translate_denial(resource: str) -> Iterator[None]:
+    with _suppress_error("PERMISSION_DENIED"):
+        yield
+        return
+    raise PermissionDeniedError(f"This login is not permitted to change {resource}.")
+
+
+def _convert_run(run: Run, experiment_name: str) -> StoredRun:
     return StoredRun(
         id=run.info.run_id,
         name=run.info.run_name,
@@ -200,7 +203,9 @@ def _split_id_list(condition: str) -> list[str]:
     return [f"{prefix}{','.join(chunk)}{suffix}" for chunk in chunks]
 
 
-def _iterate_pages(search: Callable[..., Any], limit: int | None, *arguments: Any) -> Iterator[Any]:
+def _iterate_pages(
+    search: Callable[..., Any], limit: int | None, *arguments: object
+) -> Iterator[Any]:
     token, count = None, 0
     while True:
         page_size = min(limit or _PAGE_SIZE, _PAGE_SIZE)

@@ -1,9 +1,10 @@
-"""A sweep's name, note and user tags, which each of its runs carries as tags."""
+"""A run's name in MLflow's UI, and its sweep's name, note and user tags, which it has as tags."""
 
 import re
 from collections.abc import Mapping
 
 from pipeline.core.errors import InputError
+from pipeline.tracking.record import StoredRun
 
 RESERVED_KEYS = frozenset(
     """agent_digest cache_key cached_from checksums code_digest command curves diagnosis
@@ -14,6 +15,7 @@ RESERVED_KEYS = frozenset(
 _RESERVED_PREFIXES = "mlflow.", "version."
 _KEY_PATTERN = re.compile(r"\w[\w. -]{0,249}")
 _MAX_VALUE_LENGTH = 8000  # MLflow's limit
+MAX_NAME_LENGTH = 250
 
 
 def _is_reserved(key: str) -> bool:
@@ -44,3 +46,14 @@ def get_user_tags(tags: Mapping[str, str]) -> dict[str, str]:
         for key, value in tags.items()
         if _KEY_PATTERN.fullmatch(key) and not _is_reserved(key)
     }
+
+
+def shorten_name(name: str) -> str:
+    """Return `sarsa n=4` for `agent=sarsa n=4`, as the UI cuts off the end of a name."""
+    return re.sub(r"(?<!\S)(?:agent|env|features)=(?=\S)", "", name)[:MAX_NAME_LENGTH]
+
+
+def get_full_name(run: StoredRun) -> str:
+    """Return the job's name, unless the run was renamed."""
+    full_name = run.tags.get("full_name", run.name)
+    return full_name if shorten_name(full_name) == run.name else run.name

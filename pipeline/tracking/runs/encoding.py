@@ -1,23 +1,32 @@
-"""Writes artifacts as files."""
+"""Writes artifacts as files, and computes the checksums of those that hold results."""
 
+import hashlib
 import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Protocol, runtime_checkable
+
+_CHECKSUM_LENGTH = 16  # hexadecimal digits of SHA-256
+_PROVENANCE_NAMES = "provenance.json", "code", "plugins"
 
 
-def write_files(files: Mapping[str, Any], directory: Path) -> None:
+@runtime_checkable
+class Savable(Protocol):
+    def save(self, path: Path) -> None: ...
+
+
+def write_files(files: Mapping[str, object], directory: Path) -> None:
     """Write each file atomically.
 
     Args:
-        files: Relative path -> bytes, text, a Path to copy, an object with `save(directory)`,
-            or data to encode as the suffix says: .json, .yaml, .npz or .parquet.
+        files: Relative path -> bytes, text, a Path to copy, a Savable, or data to encode as the
+            suffix says: .json, .yaml, .npz or .parquet.
     """
     for name, content in files.items():
         path = directory / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        if hasattr(content, "save"):
+        if isinstance(content, Savable):
             shutil.rmtree(path, ignore_errors=True)  # left by an earlier attempt
             content.save(path)
             continue
@@ -27,7 +36,28 @@ def write_files(files: Mapping[str, Any], directory: Path) -> None:
         staged_path.replace(path)
 
 
-def count_array_bytes(content: Any) -> int:
+def list_files(directory: Path) -> dict[str, Path]:
+    """Return the files under `directory` by artifact name."""
+    paths = filter(Path.is_file, directory.rglob("*"))
+    return {path.relative_to(directory).as_posix(): path for path in paths}
+
+
+def compute_checksum(file: Any) -> str:
+    """Return the checksum of an open binary file."""
+    return hashlib.file_digest(file, "sha256").hexdigest()[:_CHECKSUM_LENGTH]
+
+
+def format_checksums(directory: Path, names: Iterable[str]) -> str:
+    """Return the tag `checksums` for these files and subdirectories of `directory`."""
+    checksums = {}
+    for name in (name for name in names if name.partition("/")[0] not in _PROVENANCE_NAMES):
+        for path in filter(Path.is_file, [directory / name, *(directory / name).rglob("*")]):
+            with path.open("rb") as file:
+                checksums[path.relative_to(directory).as_posix()] = compute_checksum(file)
+    return json.dumps(checksums, separators=(",", ":"))
+
+
+def count_array_bytes(content: object) -> int:
     """Return the size of the arrays in nested mappings, such as the `files` of `write_files`."""
     if isinstance(content, Mapping):
         return sum(map(count_array_bytes, content.values()))

@@ -7,32 +7,28 @@ depends only on the seed and on earlier jobs, and older formats recorded fewer n
 """
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from pipeline.config.input_files import list_file_references
-from pipeline.config.schema.run_config import Component
-from pipeline.inputs.code.digests import DIGEST_LENGTH, hash_content, hash_json
+from pipeline.inputs.code.digests import DIGEST_LENGTH, hash_json
 from pipeline.inputs.input_files import is_file_reference
 from pipeline.tracking import formats
 from pipeline.tracking.lookup import ArtifactReader
 from pipeline.tracking.record import StoredRun
-from pipeline.tracking.runs.provenance import NUMERIC_PACKAGES
+from pipeline.tracking.runs.provenance import NUMERIC_PACKAGES, Metadata
 
 type Digests = Mapping[str, str]
 
-# Format 2 has one hash of these files and the modules, so it always conflicts with a later format.
-NAMED_FILES = "possibly a file that an option names"
+NAMED_FILES = formats.NAMED_FILES
 # Everything else in the package counts, so a new module is safe by default.
 _UNRELATED_PATHS = (
     "__main__.py", "api.py", "analysis/", "cli/", "config/hydra/", "execution/", "figures/",
     "reporting/", "tracking/", "stages/diagnostics", "stages/moving_average.py", "stages/plot.py",
     "config/schema/report_options.py", "inputs/secrets/redaction.py",
-    # The same modules in formats 1 and 2.
-    "stages/figures/", "core/colors.py", "core/report_options.py", "core/secrets.py",
+    *formats.FORMER_UNRELATED_PATHS,
 )  # fmt: skip
 _NEURAL_PATHS = "agents/neural/", "simulation/backends/tensorflow/", "tensorflow"
 _IDENTITY_TAGS = "kind", "format_version", "code_digest", "env_digest", "agent_digest"
@@ -78,12 +74,12 @@ class RunIdentity:
             key: hash_json(asdict(part)) for key, part in parts.items() if part.code or part.data
         }
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         """Return the value of `identity` in provenance.json, whose other keys give the rest."""
         return {"env": asdict(self.env), "agent": asdict(self.agent), "inputs": self.inputs}
 
 
-def select_package_digests(metadata: Mapping[str, Any], is_neural: bool) -> Digests:
+def select_package_digests(metadata: Metadata, is_neural: bool) -> Digests:
     """Return `RunIdentity.package` from the content of provenance.json."""
     versions = {name: metadata["packages"].get(name, "") for name in NUMERIC_PACKAGES}
     ignored = _UNRELATED_PATHS + (() if is_neural else _NEURAL_PATHS)
@@ -157,7 +153,7 @@ class IdentityReader:
         self._store = store
         self._identities: dict[tuple[object, ...], RunIdentity] = {}
 
-    def read_identity(self, run: StoredRun, config: Mapping[str, Any]) -> RunIdentity:
+    def read_identity(self, run: StoredRun, config: Mapping[str, object]) -> RunIdentity:
         """For a summary run, `config` is empty, and `env` holds the modules of all its jobs."""
         if "imported" in run.tags:
             return RunIdentity()
@@ -169,17 +165,15 @@ class IdentityReader:
         return self._identities[key]
 
     def _load_identity(
-        self, run: StoredRun, config: Mapping[str, Any], is_neural: bool
+        self, run: StoredRun, config: Mapping[str, object], is_neural: bool
     ) -> RunIdentity:
         metadata = json.loads(self._store.read_artifact(run, "provenance.json"))
         plugins, stored = metadata["plugins"], metadata.get("identity", {})
-        if stored:
-            env, agent = PluginIdentity(**stored["env"]), PluginIdentity(**stored["agent"])
-        else:
-            sources = {
-                name: self._store.read_artifact(run, f"plugins/{name}.py") for name in plugins
-            }
-            env, agent = _migrate_plugins(run, config, plugins, sources)
+        if not stored:
+            read = self._store.read_artifact
+            sources = {name: read(run, f"plugins/{name}.py") for name in plugins}
+            stored = formats.migrate_identity(run, config, plugins, sources)
+        env, agent = PluginIdentity(**stored["env"]), PluginIdentity(**stored["agent"])
         package = select_package_digests(metadata, is_neural)
         return RunIdentity(package, env, agent, stored.get("inputs", {}), list_file_names(plugins))
 
@@ -192,32 +186,3 @@ def list_file_names(plugins: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
         + ("/__init__.py" if name in packages or plugin.get("is_package") else ".py")
         for name, plugin in plugins.items()
     }
-
-
-def _migrate_plugins(
-    run: StoredRun,
-    config: Mapping[str, Any],
-    plugins: Mapping[str, Mapping[str, str]],
-    sources: Mapping[str, bytes],
-) -> tuple[PluginIdentity, PluginIdentity]:
-    """Return the parts of a summary run, or of a run in format 1 or 2, from its one module list."""
-    digests = {
-        name: hash_content(source) if b"\r\n" in source else plugins[name]["digest"]
-        for name, source in sources.items()
-    }
-    if not config:
-        return PluginIdentity(digests), PluginIdentity()
-
-    def select_modules(tag: str, *groups: str) -> PluginIdentity:
-        components = [Component.from_dict(config[group]) for group in groups if group in config]
-        names = [name for part in components for name in part.modules if name in sources]
-        for name in names:  # those formats took a module for imported if its name occurred
-            words = set(re.findall(r"\w+", sources[name].decode(errors="replace")))
-            names += [n for n in sources if n not in names and n.rpartition(".")[2] in words]
-        # The tag is a hash of these modules, and of the named files if there were any.
-        expected_tag = hash_json({name: plugins[name]["digest"] for name in names})
-        has_files = formats.get_format_version(run) > 1 and names and run.tags[tag] != expected_tag
-        data = {NAMED_FILES: run.tags[tag]} if has_files else {}
-        return PluginIdentity({name: digests[name] for name in names}, data)
-
-    return select_modules("env_digest", "env"), select_modules("agent_digest", "agent", "features")

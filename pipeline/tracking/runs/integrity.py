@@ -1,24 +1,21 @@
 """Checks that a finished run's artifacts are still those that it stored."""
 
 from pipeline.stages.aggregate import hash_arrays
-from pipeline.tracking import lookup
+from pipeline.tracking import formats, lookup
 from pipeline.tracking.backends.artifacts import MissingArtifactError
 from pipeline.tracking.lookup import ArtifactReader
 from pipeline.tracking.record import StoredRun
-from pipeline.tracking.runs import checksums
-
-# Format 1 has no checksums, so its artifacts are checked through `result_digest` alone.
-_FORMAT_1_ARTIFACTS = "curves.parquet", "replicates.parquet", "learned.npz", "groups.npz"
+from pipeline.tracking.runs.encoding import compute_checksum
 
 
 def find_altered_artifacts(reader: ArtifactReader, run: StoredRun) -> list[str]:
     """Return a clause for each result artifact that is missing or altered; empty if none is."""
-    expected = checksums.get_checksums(run)
+    expected = run.checksums
     problems = []
-    for name in expected or _FORMAT_1_ARTIFACTS:
+    for name in expected or formats.FORMAT_1_ARTIFACTS:
         try:
             with reader.open_artifact(run, name) as file:
-                if expected and checksums.compute_checksum(file) != expected[name]:
+                if expected and compute_checksum(file) != expected[name]:
                     problems.append(f"{name} was altered")
         except MissingArtifactError:
             problems.append(f"{name} is missing")

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from pipeline.agents.neural.export import extract_weights, serialize_policy
 from pipeline.agents.neural.neural_agent import NeuralAgent
 from pipeline.agents.neural.spaces import select_spaces
 from pipeline.core.arrays import Array
-from pipeline.core.environment import Environment
+from pipeline.core.environment import Environment, LiveEnvironment
 from pipeline.tracking.backends.connection import load_mlflow
 from pipeline.tracking.runs.encoding import write_files
 
@@ -39,14 +39,16 @@ class Model:
         spaces = select_spaces(env)
         agent = agent.bind_attributes(spaces=spaces)
         arrays = serialize_policy(agent, extract_weights(agent, learned)) | _describe_actions(env)
-        space: Any = getattr(env, "observation_space", None)
-        if spaces.has_numbered_states or _get_space_kind(space) == "Discrete":
-            arrays["first_state"] = np.array(getattr(space, "start", 0))
-            shape: tuple[int, ...] = ()
-        elif _get_space_kind(space) == "Box":
-            shape = space.shape
-        else:
-            shape = (spaces.feature_count,)
+        shape: tuple[int, ...] = (spaces.feature_count,)
+        if spaces.has_numbered_states:
+            shape, arrays["first_state"] = (), np.array(0)
+        if isinstance(env, LiveEnvironment):
+            from gymnasium.spaces import Box, Discrete
+
+            if isinstance(space := env.observation_space, Discrete):
+                shape, arrays["first_state"] = (), np.array(space.start)
+            elif isinstance(space, Box) and not spaces.has_numbered_states:
+                shape = space.shape
         return cls(arrays, shape, spaces.has_action_masks)
 
     def save(self, path: Path) -> None:
@@ -81,22 +83,17 @@ class Model:
         return mlflow.models.ModelSignature(outputs=outputs, params=params)
 
 
-def _get_space_kind(space: Any) -> str | None:
-    if space is None:
-        return None
-    from gymnasium.spaces import Box, Discrete
-
-    return "Discrete" if isinstance(space, Discrete) else "Box" if isinstance(space, Box) else None
-
-
 def _describe_actions(env: Environment) -> dict[str, Array]:
     """Return a Box's bounds, or the environment's action for each output index."""
-    space: Any = getattr(env, "action_space", None)
-    if not env.actions:
-        return {"action_low": space.low, "action_high": space.high}
-    if space is None or space.shape is None:  # a Tuple or Dict has no array form
-        return {"actions": np.arange(env.actions)}
-    from pipeline.envs.gym.indexing import create_indexer
+    actions = np.arange(env.actions)
+    if isinstance(env, LiveEnvironment):
+        from gymnasium.spaces import Box
 
-    indexer: Any = create_indexer(space)
-    return {"actions": np.array([indexer.decode(index) for index in range(env.actions)], np.int64)}
+        from pipeline.envs.gym.indexing import create_indexer
+
+        if isinstance(space := env.action_space, Box) and not env.actions:
+            return {"action_low": space.low, "action_high": space.high}
+        # A Tuple or Dict has no array form.
+        if space.shape is not None and (indexer := create_indexer(space)):
+            actions = np.array(list(map(indexer.decode, range(env.actions))), np.int64)
+    return {"actions": actions}

@@ -9,7 +9,8 @@ import sys
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from types import FunctionType
+from typing import Any, TypedDict
 
 from pipeline.core.components import PACKAGE
 from pipeline.inputs.code.digests import hash_content, hash_json
@@ -18,6 +19,15 @@ from pipeline.inputs.secrets.redaction import redact_credentials
 
 NUMERIC_PACKAGES = ("gymnasium", "llvmlite", "numba", "numpy", "tensorflow")
 _TAGGED_PACKAGES = (*NUMERIC_PACKAGES, "hydra_core", "mlflow", "pandas", "rl_testbed")
+
+
+class Metadata(TypedDict):
+    """The keys of provenance.json that describe the installation."""
+
+    commit: str | None
+    code: dict[str, str]
+    packages: dict[str, str]
+    platform: dict[str, str]
 
 
 def _run_git(directory: Path, *arguments: str) -> str:
@@ -39,7 +49,7 @@ def _read_history(directory: Path, *paths: str) -> tuple[str | None, str]:
 
 
 @cache
-def _describe_installation() -> tuple[dict[str, Any], dict[str, Any]]:
+def _describe_installation() -> tuple[Metadata, dict[str, object]]:
     from llvmlite.binding import get_host_cpu_name
 
     root = PACKAGE
@@ -54,10 +64,10 @@ def _describe_installation() -> tuple[dict[str, Any], dict[str, Any]]:
         if origin.exists() and not commit:
             commit = json.loads(origin.read_bytes()).get("vcs_info", {}).get("commit_id")
     new = _run_git(root, "ls-files", "--others", "--exclude-standard", "*.py") if commit else ""
-    files = {
+    files: dict[str, object] = {
         f"code/untracked/{name}": sources[name] for name in new.splitlines() if name in sources
     }
-    metadata = {
+    metadata: Metadata = {
         "commit": commit,
         "code": {name: hash_content(source) for name, source in sorted(sources.items())},
         "packages": dict(sorted(packages.items())),
@@ -72,11 +82,11 @@ def _describe_installation() -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 @lru_cache(maxsize=1024)
-def _describe_plugin(name: str, source: Source) -> tuple[dict[str, Any], dict[str, Any]]:
+def _describe_plugin(name: str, source: Source) -> tuple[dict[str, object], dict[str, object]]:
     commit, diff = _read_history(source.path.parent, source.path.name)
     # The bytes stay as they are, in any encoding, so that the stored module can be imported.
     text = redact_credentials(source.content.decode(errors="surrogateescape"))
-    files: dict[str, Any] = {f"plugins/{name}.py": text.encode(errors="surrogateescape")}
+    files: dict[str, object] = {f"plugins/{name}.py": text.encode(errors="surrogateescape")}
     files |= {f"plugins/{name}.diff": diff} if diff else {}
     digest, is_package = hash_content(source.content), source.path.stem == "__init__"
     return {"digest": digest, "commit": commit, "is_package": is_package}, files
@@ -92,7 +102,7 @@ def gather_provenance(sources: Mapping[str, Source], command: str) -> dict[str, 
     return files | {"provenance.json": {"command": command, "plugins": plugins, **metadata}}
 
 
-def gather_definitions(definitions: Iterable[Any]) -> dict[str, str]:
+def gather_definitions(definitions: Iterable[type | FunctionType]) -> dict[str, str]:
     """Return the artifact with these classes and functions of a script or notebook.
 
     The rest of the script is no plug-in, and may hold credentials.

@@ -1,7 +1,7 @@
 """A run's numbers as artifacts and as MLflow metric points."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,7 +15,7 @@ CHART_POINTS = 320  # the number that MLflow's charts fetch for each run
 SERVER_CHART_POINTS = 100  # a server takes 0.15 ms for each point
 
 
-def create_files(totals: Aggregate, bands: Mapping[str, Band]) -> dict[str, Any]:
+def create_files(totals: Aggregate, bands: Mapping[str, Band]) -> dict[str, object]:
     """Return the artifacts that hold `totals` and its smoothed `bands`, by name."""
     schema, main_name = totals.schema, totals.schema.curves[0].name
     columns: dict[str, Array | None] = {"step": bands[main_name].steps}
@@ -25,7 +25,7 @@ def create_files(totals: Aggregate, bands: Mapping[str, Band]) -> dict[str, Any]
             columns |= {f"{name}_smooth": bands[name].mean, f"{name}_margin": bands[name].margin}
     sizes = totals.curves[main_name].sizes
     deviations = {name: curve.deviations for name, curve in totals.curves.items() if len(sizes) > 1}
-    files: dict[str, Any] = {
+    files: dict[str, object] = {
         "metrics.json": schema.to_dict(),
         "curves.parquet": {name: column for name, column in columns.items() if column is not None},
         "groups.npz": {"sizes": sizes, **deviations},

@@ -8,7 +8,7 @@ import contextlib
 import json
 from collections.abc import Mapping, Sequence
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote
 
 from pipeline.tracking import lookup
@@ -157,8 +157,8 @@ def _format_url(experiment_ids: Sequence[str], key: str) -> str:
 
 def _create_view_state(
     store: Store, condition: str, runs: Sequence[StoredRun], metric: str | None
-) -> dict[str, Any]:
-    state: dict[str, Any] = {"searchFilter": condition, "runsHiddenMode": "SHOW_ALL"}
+) -> dict[str, object]:
+    state: dict[str, object] = {"searchFilter": condition, "runsHiddenMode": "SHOW_ALL"}
     finished = [run for run in runs if run.status == "FINISHED"]
     curves = [name for run in finished for name in lookup.get_curve_names(run)]
     keys = dict.fromkeys(key for run in runs for key in run.metrics)

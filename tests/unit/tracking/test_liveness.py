@@ -25,7 +25,9 @@ def test_a_clock_correction_is_no_death(monkeypatch, is_windows, correction_seco
 
 
 def test_another_process_is_alive_until_it_ends():
-    script = "from pipeline.tracking import liveness; print(liveness.format_process_tag()); input()"
+    script = (
+        "from pipeline.tracking.runs import liveness; print(liveness.format_process_tag()); input()"
+    )
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-uc", script], env=environment, **pipes) as process:

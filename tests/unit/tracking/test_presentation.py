@@ -10,9 +10,8 @@ from markdown_it import MarkdownIt
 
 from pipeline.core.errors import InputError
 from pipeline.tracking.record import StoredRun
-from pipeline.tracking.runs.annotations import create_annotation_tags
+from pipeline.tracking.runs.annotations import create_annotation_tags, shorten_name
 from pipeline.tracking.runs.results import CHART_POINTS, compute_chart_points
-from pipeline.tracking.runs.run_names import shorten_name
 from pipeline.tracking.ui import descriptions
 from pipeline.tracking.ui.descriptions import PanelSummary
 
