@@ -22,7 +22,7 @@ _stored_directories: list[tempfile.TemporaryDirectory[str]] = []
 
 
 def list_plugin_directories(config_dirs: Iterable[str]) -> list[str]:
-    """A plug-in lies in or beside the user's config directory, or in the current one."""
+    """A plug-in lies in the user's config directory, in its parent, or in the current one."""
     resolved = [Path(directory).resolve() for directory in config_dirs]
     paths = *resolved, *(path.parent for path in resolved), Path.cwd()
     return [*map(str, paths), *(directory.name for directory in _stored_directories)]

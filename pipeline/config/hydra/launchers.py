@@ -63,9 +63,13 @@ class HydraLauncher:
 
     @contextlib.contextmanager
     def notify_callbacks(self, config_name: str) -> Iterator[None]:
-        self._callbacks.notify("on_multirun_start", config=self._master, config_name=config_name)
+        self._callbacks.dispatch_event(
+            "on_multirun_start", config=self._master, config_name=config_name
+        )
         yield
-        self._callbacks.notify("on_multirun_end", config=self._master, config_name=config_name)
+        self._callbacks.dispatch_event(
+            "on_multirun_end", config=self._master, config_name=config_name
+        )
 
     def launch_jobs[T](self, task: Callable[[Job], T], jobs: Sequence[Job]) -> list[T]:
         """Return `task(job)` for each job. Launchers with workers pickle `task`."""
@@ -144,7 +148,7 @@ class _CallbackChain:
         with execution_whitelist([flat[key] for key in flat if key.endswith("._target_")]):
             self._callbacks = list(map(instantiate, master.hydra.callbacks.values()))
 
-    def notify(self, event: str, **arguments: object) -> None:
+    def dispatch_event(self, event: str, **arguments: object) -> None:
         for callback in self._callbacks[::-1] if event.endswith("_end") else self._callbacks:
             try:
                 getattr(callback, event)(**arguments)
@@ -153,9 +157,9 @@ class _CallbackChain:
                 warnings.warn(f"Callback {name}.{event} raised {cause}", stacklevel=1)
 
     def on_job_start(self, **arguments: object) -> None:
-        self.notify("on_job_start", **arguments)
+        self.dispatch_event("on_job_start", **arguments)
 
     def on_job_end(self, job_return: JobReturn, **arguments: object) -> None:
-        self.notify("on_job_end", job_return=job_return, **arguments)
+        self.dispatch_event("on_job_end", job_return=job_return, **arguments)
         # Launchers hold every JobReturn until the end, each with two whole configs.
         job_return.cfg = job_return.hydra_cfg = None

@@ -8,8 +8,8 @@ import contextlib
 import itertools
 import math
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from dataclasses import replace
+from typing import Annotated, Any, NamedTuple
 
 from hydra.core.override_parser.types import Override, ValueType
 from omegaconf import OmegaConf
@@ -38,23 +38,15 @@ _UNSUPPORTED_SETTINGS = {
 }
 
 
-@dataclass(frozen=True)
-class SearchSettings:
-    """See SearchPlan. `direction` is None if it follows from the objective."""
-
-    is_tuning: bool
-    trial_count: int
-    first_batch_size: int
-    batch_size: int
-    sampler: dict[str, object]
-    direction: Direction | None = None
+class SearchSettings(NamedTuple):
+    plan: SearchPlan  # without studies
+    direction: Direction | None = None  # None follows from the objective
 
 
 def read_search_settings(planner: Planner) -> SearchSettings | None:
     """Return None if the sweep is a grid."""
-    overrides = [
-        o for o in list_lines(planner)[0].overrides if o.key_or_group.partition(".")[0] == "tuning"
-    ]
+    line = list_lines(planner)[0]
+    overrides = [o for o in line.overrides if o.key_or_group.partition(".")[0] == "tuning"]
     tuning = OmegaConf.to_container(planner.master.tuning) if "tuning" in planner.master else None
     section = apply_overrides({"tuning": tuning or {"trials": None}}, overrides)
     trial_count = parse_value("tuning", SWEEP_SETTINGS["tuning"], section.get("tuning"))["trials"]
@@ -69,7 +61,8 @@ def read_search_settings(planner: Planner) -> SearchSettings | None:
     # nothing else, so that every launcher gives the same result.
     startup_count = min(max(trial_count // 3, 2), 10)
     sampler = {"_target_": "optuna.samplers.TPESampler", "n_startup_trials": startup_count}
-    return SearchSettings(True, trial_count, startup_count, max(1, trial_count // 20), sampler)
+    batch_sizes = startup_count, max(1, trial_count // 20)
+    return SearchSettings(SearchPlan([], trial_count, *batch_sizes, sampler, create_sweep_id()))
 
 
 def _read_optuna_settings(planner: Planner, tuning_trials: int | None) -> SearchSettings:
@@ -92,18 +85,14 @@ def _read_optuna_settings(planner: Planner, tuning_trials: int | None) -> Search
         raise InputError(
             f"tuning.trials={tuning_trials} contradicts hydra.sweeper.n_trials={trial_count}."
         )
+    sampler = {key: value for key, value in options["sampler"].items() if value is not None}
+    final_id = create_sweep_id() if tuning_trials else None
+    plan = SearchPlan([], tuning_trials or trial_count, batch_size, batch_size, sampler, final_id)
     direction = options["direction"]
-    if isinstance(direction, str | list):  # the plug-in's own default is an Enum member
-        direction = parse_value("hydra.sweeper.direction", Direction.__value__, direction)
-    else:
-        direction = None
+    if not isinstance(direction, str | list):  # the plug-in's default is an Enum member
+        return SearchSettings(plan)
     return SearchSettings(
-        is_tuning=tuning_trials is not None,
-        trial_count=tuning_trials or trial_count,
-        first_batch_size=batch_size,
-        batch_size=batch_size,
-        sampler={key: value for key, value in options["sampler"].items() if value is not None},
-        direction=direction,
+        plan, parse_value("hydra.sweeper.direction", Direction.__value__, direction)
     )
 
 
@@ -115,31 +104,23 @@ def plan_search(
 ) -> tuple[SearchPlan, list[ValidatedJob]]:
     """Return the plan, and the validated jobs at the ends of its ranges."""
     studies, jobs = [], []
+    is_tuning = settings.plan.final_id is not None
     for line, optional_keys in list_lines(planner):
-        searched = [override for override in line if _is_searched(override, settings)]
+        searched = [override for override in line if _is_searched(override, is_tuning)]
         for fixed in planner.grammar.combine_sweeps(o for o in line if o not in searched):
             study, corners = _StudyBuilder(planner, fixed, optional_keys).build_study(searched)
             study = replace(study, direction=settings.direction or study.direction)
             if study not in studies:
                 studies.append(study)
                 jobs += [job for _, job in corners]
-                check_job_count(len(studies) * settings.trial_count, "The search")
+                check_job_count(len(studies) * settings.plan.trial_count, "The search")
     check_sweep(jobs)
     if not any(study.ranges for study in studies):
         raise InputError("There is no range to search: try 'agent.epsilon=interval(0,1)'.")
-    plan = SearchPlan(
-        studies=name_studies(studies),
-        trial_count=settings.trial_count,
-        first_batch_size=settings.first_batch_size,
-        batch_size=settings.batch_size,
-        sampler=settings.sampler,
-        final_id=create_sweep_id() if settings.is_tuning else None,
-        penalizes_failures=True,
-    )
-    return plan, jobs
+    return replace(settings.plan, studies=name_studies(studies), penalizes_failures=True), jobs
 
 
-def _is_searched(override: Override, settings: SearchSettings) -> bool:
+def _is_searched(override: Override, is_tuning: bool) -> bool:
     """Only the agent is searched. Each value of another swept key gets its own study."""
     key = override.key_or_group
     if not override.is_sweep_override():
@@ -147,13 +128,13 @@ def _is_searched(override: Override, settings: SearchSettings) -> bool:
     if key.partition(".")[0] in ("agent", "features"):
         is_listed = override.value_type != ValueType.CHOICE_SWEEP
         # Tuning compares the agents of `agent=a,b`, and searches among `agent=choice(a,b)`.
-        return not (settings.is_tuning and key == "agent" and is_listed)
+        return not (is_tuning and key == "agent" and is_listed)
     if override.is_interval_sweep():
         raise InputError(
             f"{override.input_line} cannot be searched, because scores on different tasks are not"
             f" comparable. List its values, as in {key}=A,B, and each gets its own study."
         )
-    if settings.is_tuning and key == "seed":
+    if is_tuning and key == "seed":
         raise InputError("seed cannot be swept with tuning.trials: raise replicates instead.")
     return False
 

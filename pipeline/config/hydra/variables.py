@@ -61,7 +61,7 @@ def resolve_config(config: DictConfig) -> dict[str, object]:
     if not variables:
         return resolved
     with substitute_variables(lambda name: f"TESTBEDVARIABLE{name.encode().hex()}END"):
-        data = _Concealer(config, variables).conceal_section("", resolved, config)
+        data: dict[str, object] = _conceal_variables(config, resolved, variables)
     for group in COMPONENT_GROUPS:
         _reveal_code_names(data.get(group))
     return data
@@ -75,25 +75,16 @@ def _reveal_code_names(section: object) -> None:
             section["id"] = reveal_values(section["id"])
 
 
-class _Concealer:
-    def __init__(self, config: DictConfig, variables: dict[str, str]) -> None:
-        self._variables = variables
-        self._source_text = repr(OmegaConf.to_container(config))
-
-    def conceal_section(
-        self, key: str, section: dict[str, object], marked: object
-    ) -> dict[str, object]:
-        return {
-            name: self.conceal(f"{key}.{name}".lstrip("."), item, _get_child(marked, name))
-            for name, item in section.items()
-        }
-
-    def conceal(self, key: str, value: object, marked: object) -> object:
+def _conceal_variables(config: DictConfig, resolved: object, variables: dict[str, str]) -> Any:
+    def conceal_value(key: str, value: object, marked: object) -> object:
         """`marked` is the counterpart of `value` that was resolved with placeholders."""
         if isinstance(value, dict):
-            return self.conceal_section(key, value, marked)
+            return {
+                name: conceal_value(f"{key}.{name}".lstrip("."), item, _get_child(marked, name))
+                for name, item in value.items()
+            }
         if isinstance(value, list):
-            return [self.conceal(key, item, _get_child(marked, i)) for i, item in enumerate(value)]
+            return [conceal_value(key, item, _get_child(marked, i)) for i, item in enumerate(value)]
         if not isinstance(value, str) or value == marked or key == "tracking.uri":
             return value
         is_option = key.partition(".")[0] in COMPONENT_GROUPS
@@ -105,15 +96,17 @@ class _Concealer:
                 " set MLFLOW_EXPERIMENT_NAME, or let the shell expand the variable."
             )
         template = _PLACEHOLDER.sub(_format_placeholder, str(marked))
-        reference = bind_variables(template, self._variables)
+        reference = bind_variables(template, variables)
         if reveal_values(reference) == value:
             return reference if is_option else template
-        if repr(value) in self._source_text:  # a variable only selected it
+        if repr(value) in repr(OmegaConf.to_container(config)):  # a variable only selected it
             return value
         raise InputError(
             f"{key} is text that a resolver computes from an environment variable, so it cannot be"
             " stored as a reference: use ${oc.env:NAME} directly, and convert it in the plug-in."
         )
+
+    return conceal_value("", resolved, config)
 
 
 def _format_placeholder(match: re.Match[str]) -> str:

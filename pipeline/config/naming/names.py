@@ -1,8 +1,8 @@
-"""Names that tell configs apart by what differs between them."""
+"""Names that tell runs, and the studies of a search, apart by what differs between them."""
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -165,9 +165,6 @@ def get_env_name(flat: Flat) -> str | None:
     return flat.get("env.id" if is_generic else "env")
 
 
-_SETTING_ROOTS = "agent", "features", "label"
-
-
 def name_studies(studies: Sequence[StudyPlan]) -> list[StudyPlan]:
     """Fill in `setting`, `task` and `prefix`, and remove `label` from the templates."""
     tasks = _name_tasks(studies)
@@ -188,15 +185,15 @@ def name_studies(studies: Sequence[StudyPlan]) -> list[StudyPlan]:
     return named
 
 
+def _flatten_template(
+    study: StudyPlan, roots: Collection[str], excluded: Collection[str] = ()
+) -> Flat:
+    flat = flatten_options(study.templates[0])
+    return {k: v for k, v in flat.items() if k.partition(".")[0] in roots and k not in excluded}
+
+
 def _name_tasks(studies: Sequence[StudyPlan]) -> list[str]:
-    flats = [
-        {
-            key: value
-            for key, value in flatten_options(study.templates[0]).items()
-            if key.partition(".")[0] in ("env", "steps", "episodes", "seed")
-        }
-        for study in studies
-    ]
+    flats = [_flatten_template(study, ("env", "steps", "episodes", "seed")) for study in studies]
     labels = [
         format_label(flat, [key for key in keys if key not in ("env", "env.id")])
         for flat, keys in zip(flats, find_differing_keys(flats), strict=True)
@@ -208,11 +205,7 @@ def _name_settings(studies: Sequence[StudyPlan]) -> list[str]:
     """Of the studies on one task: the label, else the agent and what differs between its lines."""
     searched = {".".join(key.split(".")[:2]) for s in studies for key in [*s.ranges, *s.aliases]}
     flats = [
-        {
-            key: value
-            for key, value in flatten_options(study.templates[0]).items()
-            if key.partition(".")[0] in _SETTING_ROOTS and (key == "agent" or key not in searched)
-        }
+        _flatten_template(study, ("agent", "features", "label"), searched - {"agent"})
         for study in studies
     ]
     settings = []

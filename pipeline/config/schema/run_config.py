@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from pipeline.agents.schedules import resolve_schedule_unit
 from pipeline.config import targets
+from pipeline.core.components import Options
 from pipeline.core.environment import Environment
 from pipeline.core.task import Budget, Task, Unit, create_task
 from pipeline.inputs.options import call_constructor
@@ -19,14 +20,14 @@ class Component:
 
     name: str
     target: str
-    options: dict[str, Any]
+    options: Options
 
     @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> Self:
+    def from_dict(cls, data: Options) -> Self:
         options = dict(data)
         return cls(options.pop("name"), options.pop("_target_"), options)
 
-    def as_dict(self) -> dict[str, Any]:
+    def as_dict(self) -> Options:
         return {"name": self.name, "_target_": self.target, **self.options}
 
     def build_instance(self, group: str, *arguments: object) -> Any:

@@ -3,45 +3,45 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 from pipeline.config.schema.run_config import Component, RunConfig
 from pipeline.config.validation.components import load_packaged_components, parse_component
-from pipeline.core.agent import is_neural
-from pipeline.core.environment import Environment
+from pipeline.core.agent import (
+    find_declared_incompatibility,
+    get_observation_type,
+    get_task_kind,
+    is_loop_agent,
+    is_neural,
+)
+from pipeline.core.environment import Environment, LiveEnvironment
 from pipeline.core.errors import InputError
 
 MAX_TABLE_SIZE = 20_000_000
 _OBSERVATION_TYPES = "discrete", "vector", "any"
 
 
-def find_incompatibility(agent: Any, env: Environment) -> str | None:
+def find_incompatibility(agent: object, env: Environment) -> str | None:
     """Return why `agent` cannot run on `env`, or None if it can."""
     kind = "bandit" if env.is_bandit else "episodic"
-    if (fits := getattr(agent, "fits", kind)) != kind:
+    if (fits := get_task_kind(agent) or kind) != kind:
         return f"it learns {fits} tasks, and this one is {kind}"
-    own_check = getattr(agent, "find_incompatibility", lambda env: None)
-    reason: str | None = None if is_neural(agent) else _find_loop_incompatibility(agent, env)
-    return reason or own_check(env)
+    reason = None if is_neural(agent) else _find_loop_incompatibility(agent, env)
+    return reason or find_declared_incompatibility(agent, env)
 
 
-def _find_loop_incompatibility(agent: Any, env: Environment) -> str | None:
-    expected = getattr(agent, "observation_type", "discrete")
+def _find_loop_incompatibility(agent: object, env: Environment) -> str | None:
+    expected = get_observation_type(agent)
     if expected not in _OBSERVATION_TYPES:
         return f"its observation_type is {expected!r}, and not one of {_OBSERVATION_TYPES}"
-    if not all(callable(getattr(agent, method, None)) for method in ("act", "learn")):
+    if not is_loop_agent(agent):
         return "an agent needs the methods act and learn"
     if not env.actions:
         return "its actions must be Discrete, and this task's are continuous"
     takes_vectors = expected == "vector" or (expected == "any" and not env.states)
-    return None if takes_vectors and env.observation_size else find_table_incompatibility(env)
-
-
-def find_table_incompatibility(env: Environment) -> str | None:
-    if 0 < env.states * env.actions <= MAX_TABLE_SIZE:
+    if (takes_vectors and env.observation_size) or 0 < env.states * env.actions <= MAX_TABLE_SIZE:
         return None
     size = f"of {env.states:,} states" if env.states else f"of {env.observation_size} real numbers"
-    observations = getattr(env, "observation_space", size)
+    observations = env.observation_space if isinstance(env, LiveEnvironment) else size
     return (
         f"a table of at most {MAX_TABLE_SIZE:,} values cannot hold the observations {observations}"
     )
@@ -53,16 +53,16 @@ def list_compatible_agents(config: RunConfig, env: Environment) -> Iterator[str]
         choices = [entry for entry in section.get("defaults", ()) if isinstance(entry, dict)]
         features = next(filter(None, (entry.get("override /features") for entry in choices)), None)
         with suppress(InputError, ArithmeticError, MemoryError, ValueError):
-            candidate = replace(
+            changed = replace(
                 config,
                 agent=_parse_packaged("agent", name),
                 features=_parse_packaged("features", features) if features else None,
             )
-            if not find_incompatibility(candidate.make_agent(env), env):
+            if not find_incompatibility(changed.make_agent(env), env):
                 yield name
 
 
 def _parse_packaged(group: str, name: str) -> Component:
-    section: dict[str, Any] = {**load_packaged_components(group)[name], "name": name}
+    section: dict[str, object] = {**load_packaged_components(group)[name], "name": name}
     section.pop("defaults", None)
     return parse_component(group, section, None)[0]

@@ -9,6 +9,7 @@ from typing import Any
 
 from pipeline.config import targets
 from pipeline.config.config_files import COMPONENT_GROUPS
+from pipeline.config.schema.report_options import ReportOptions
 from pipeline.config.schema.run_config import UNITS, Component, RunConfig
 from pipeline.config.schema.search_data import StudyPlan
 from pipeline.config.schema.settings import JOB_DEFAULTS, JOB_SETTINGS
@@ -62,7 +63,8 @@ class ConfigValidator:
     def parse_setting(self, key: str, annotation: object, value: object) -> Any:
         cache_key = f"{key}={value!r}"
         if cache_key not in self._values:
-            self._values[cache_key] = parse_value(key, annotation, value)
+            parsed = parse_value(key, annotation, value)
+            self._values[cache_key] = ReportOptions(**parsed) if key == "report" else parsed
         return self._values[cache_key]
 
     def validate_job(

@@ -10,6 +10,7 @@ import yaml
 
 from pipeline.config import targets
 from pipeline.config.schema.run_config import Component
+from pipeline.core.components import get_option_resolver
 from pipeline.core.errors import InputError, TestbedError
 from pipeline.inputs.options import (
     EvaluationEpisodes,
@@ -81,20 +82,22 @@ def parse_component(
         key = "evaluation_episodes"
         if group == "env" and key in options and key not in get_option_adapters(constructor):
             attributes[key] = parse_value(f"env.{key}", EvaluationEpisodes, options.pop(key))
-        explicit = set(attributes) if overridden is not None else set()
-        for option, value in options.items() if overridden is not None else ():
-            defaults = get_default_values(group, name, target, option)
-            if option in (overridden or ()) or (defaults and value not in defaults):
-                explicit.add(option)
+        explicit = set()
+        if overridden is not None:
+            explicit = set(attributes)
+            for option, value in options.items():
+                defaults = get_default_values(group, name, target, option)
+                if option in overridden or (defaults and value not in defaults):
+                    explicit.add(option)
         try:
             options = parse_options(f"{group}.", constructor, options)
         except InputError as error:
             if unknown := options.keys() - get_option_adapters(constructor).keys():
                 raise InputError(f"{error}{_format_option_owners(group, unknown)}") from None
             raise
-        if hasattr(constructor, "resolve_options"):
+        if resolve_options := get_option_resolver(constructor):
             concealed = {key: value for key, value in options.items() if has_references(value)}
-            options = constructor.resolve_options(reveal_values(options), explicit) | concealed
+            options = resolve_options(reveal_values(options), explicit) | concealed
     return Component(name, target, options | attributes), explicit
 
 
@@ -131,7 +134,7 @@ def redact_errors() -> Iterator[None]:
 
 
 def record_secret_options(group: str, section: Mapping[str, object]) -> None:
-    """Record the options that are typed as secrets, for commands that validate no value."""
+    """Record the options that have a secret type, for commands that validate no value."""
     for option, adapter in get_option_adapters(load_constructor(group, section)).items():
         if has_secret_type(adapter):
             record_secret_key(f"{group}.{option}")

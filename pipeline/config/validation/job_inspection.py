@@ -16,12 +16,10 @@ from pipeline.agents.neural.unread_options import list_unread_options
 from pipeline.config import targets
 from pipeline.config.schema.run_config import RunConfig
 from pipeline.config.validation.agent_matching import find_incompatibility, list_compatible_agents
-from pipeline.config.validation.components import (
-    accepts_features,
-    attribute_errors,
-)
-from pipeline.core.components import is_plugin
-from pipeline.core.environment import Environment
+from pipeline.config.validation.components import accepts_features, attribute_errors
+from pipeline.core.agent import get_features
+from pipeline.core.components import get_unused_options, is_plugin
+from pipeline.core.environment import Environment, LiveEnvironment
 from pipeline.core.errors import InputError
 from pipeline.core.metrics import MetricSchema
 from pipeline.inputs.options import get_option_parameters, parse_value
@@ -48,7 +46,7 @@ def inspect_job(config: RunConfig, env: Environment) -> JobInspection:
         require_tensorflow()
     plan = config.bind_plan(env, agent)
     schema = plan.schema
-    parts = {"env": env, "agent": agent, "features": getattr(agent, "features", None)}
+    parts = {"env": env, "agent": agent, "features": get_features(agent)}
     reasons = {}
     if isinstance(agent, NeuralAgent) and is_plugin(agent):
         for option in list_unread_options(agent, select_spaces(env), config.agent.options):
@@ -56,7 +54,7 @@ def inspect_job(config: RunConfig, env: Environment) -> JobInspection:
     reasons |= {
         f"{group}.{option}": reason
         for group, part in parts.items()
-        for option, reason in getattr(part, "unused_options", {}).items()
+        for option, reason in get_unused_options(part).items()
     }
     if not schema.score:
         reasons["evaluation.points"] = reasons["env.evaluation_episodes"] = (
@@ -78,14 +76,12 @@ def inspect_job(config: RunConfig, env: Environment) -> JobInspection:
 def check_env(name: str, env: object) -> Environment:
     if not isinstance(env, Environment):
         raise InputError(f"env={name} must be a subclass of pipeline.plugin.Environment or Bandit.")
-    if hasattr(env, "observation_space"):  # Gymnasium's spaces need not be countable
+    if isinstance(env, LiveEnvironment):  # Gymnasium's spaces need not be countable
         return env
-    for attribute in (
-        "actions",
-        "max_episode_steps",
-        *(() if env.observation_size else ["states"]),
-    ):
-        parse_value(f"env.{attribute}", _Count, int(getattr(env, attribute)))
+    parse_value("env.actions", _Count, int(env.actions))
+    parse_value("env.max_episode_steps", _Count, int(env.max_episode_steps))
+    if not env.observation_size:
+        parse_value("env.states", _Count, int(env.states))
     return env
 
 

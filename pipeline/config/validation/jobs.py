@@ -36,10 +36,6 @@ class ValidatedJob:
 
 
 class JobValidator(ConfigValidator):
-    def __init__(self) -> None:
-        super().__init__()
-        self._reports: dict[int, ReportOptions] = {}
-
     def validate_resolved(
         self, data: dict[str, Any], choices: Mapping[str, str], overrides: Mapping[str, str]
     ) -> ValidatedJob:
@@ -72,9 +68,6 @@ class JobValidator(ConfigValidator):
                 " has no features selected."
             )
         validated = self.validate_job(job, overrides.keys())
-        # Equal sections parse to one cached object, which lives as long as the validator.
-        if (report_id := id(sweep["report"])) not in self._reports:
-            self._reports[report_id] = ReportOptions.model_validate(sweep["report"])
         tracking = sweep["tracking"]
         default_experiment = choices.get("experiment") or validated.config.env.name
         return ValidatedJob(
@@ -86,7 +79,7 @@ class JobValidator(ConfigValidator):
             experiment=tracking["experiment"] or default_experiment,
             is_default_experiment=not tracking["experiment"],
             uri=tracking["uri"],
-            report=self._reports[report_id],
+            report=sweep["report"],
             confirm=sweep["confirm"],
             cache=sweep["cache"],
             sweep_name=tracking["name"],

@@ -137,5 +137,5 @@ def has_changed_file(module: str) -> bool:
     return any(hash_current_file(path) != old for path, old in _select_inputs(module).items())
 
 
-def forget_module(module: str) -> None:
+def clear_digests(module: str) -> None:
     _digests.pop(module, None)

@@ -231,7 +231,7 @@ def unload_modules(names: Iterable[str]) -> None:
     for name in names:
         _sources.pop(name, None)
         _observed_imports.pop(name, None)
-        opened_files.forget_module(name)
+        opened_files.clear_digests(name)
         module = sys.modules.pop(name, None)
         parent_name, _, attribute = name.rpartition(".")
         # `from package import module` would find the old module as an attribute.

@@ -1,4 +1,4 @@
-"""Options whose text is never stored: those from environment variables, and typed secrets.
+"""Options whose text is never stored: those from environment variables, and secret types.
 
 A config holds `{reference, fingerprint}` in place of such a value. The value stays in this
 process, and only the constructor gets it. Nothing here reads a variable that a config names.
@@ -152,7 +152,7 @@ def conceal_values(
     choices = _collect_choices(get_schema(adapter))
     is_concealed = False
 
-    def conceal(key: str, raw: object, typed: object, dumped: object) -> object:
+    def conceal_value(key: str, raw: object, typed: object, dumped: object) -> object:
         nonlocal is_concealed
         if isinstance(typed, _SECRET_TYPES):
             is_concealed = True
@@ -168,19 +168,19 @@ def conceal_values(
         if isinstance(raw, dict):
             typed, dumped = (item if isinstance(item, dict) else {} for item in (typed, dumped))
             return {
-                name: conceal(f"{key}.{name}", item, typed.get(name), dumped.get(name))
+                name: conceal_value(f"{key}.{name}", item, typed.get(name), dumped.get(name))
                 for name, item in raw.items()
             }
         if isinstance(raw, list):
             columns = (_align_items(items, len(raw)) for items in (typed, dumped))
-            return [conceal(key, *row) for row in zip(raw, *columns, strict=True)]
+            return [conceal_value(key, *row) for row in zip(raw, *columns, strict=True)]
         return raw
 
     typed, dumped = (
         adapter.dump_python(validated, mode=mode, warnings=False, by_alias=True)
         for mode in ("python", "json")
     )
-    concealed = conceal(key, value, typed, dumped)
+    concealed = conceal_value(key, value, typed, dumped)
     record_values(concealed)
     return concealed if is_concealed else None
 
