@@ -149,7 +149,7 @@ def test_a_network_is_logged_as_a_model_and_replays(tmp_path, line, observations
 import sys, mlflow, numpy as np
 sys.modules["pipeline"] = sys.modules["tensorflow"] = None
 model = mlflow.pyfunc.load_model("runs:/{run.id}/model")
-assert model.metadata.signature.inputs
+assert model.metadata.signature.outputs
 print(model.predict({observations}).tolist())"""
     environment = os.environ | {"MLFLOW_DISABLE_TELEMETRY": "true"}
     actions = json.loads(subprocess.check_output([sys.executable, "-c", code], env=environment))
