@@ -22,6 +22,14 @@ gc.set_threshold(50_000, 20, 20)  # as the command does
 for name in [name for name in os.environ if name.startswith("MLFLOW_")]:
     del os.environ[name]
 
+# Each of these has a test of a minute or more, which would leave a core idle if it started last.
+FIRST_MODULES = "test_services.py", "test_slurm.py", "test_network_models.py", "test_install.py"
+
+
+def pytest_collection_modifyitems(items):
+    """End with the unit tests, which are short enough to divide evenly among xdist's workers."""
+    items.sort(key=lambda item: (item.path.name not in FIRST_MODULES, "unit" in item.path.parts))
+
 
 @pytest.fixture(autouse=True)
 def working_directory(tmp_path, monkeypatch):
@@ -40,6 +48,15 @@ def isolate_logging(monkeypatch):
     level = logging.root.level
     yield
     logging.root.setLevel(level)
+
+
+@pytest.fixture
+def blank_figures(monkeypatch):
+    """For tests that read no figure: a comparison's figures are laid out and saved, but empty.
+
+    Drawing them is a third of a small command's time.
+    """
+    monkeypatch.setattr("matplotlib.figure.Figure.draw", lambda self, renderer: None)
 
 
 @pytest.fixture

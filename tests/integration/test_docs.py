@@ -1,12 +1,17 @@
-"""Runs the docs' commands and examples, and checks that the docs omit no preset or choice."""
+"""Runs the docs' commands and examples, and checks their output against what the pages say."""
 
+import html
 import re
 import shutil
+from pathlib import Path
+from typing import NamedTuple
 
+import pandas as pd
 import pytest
+import yaml
 
-from tests.commands import run_in_process
-from tests.helpers import PRESETS, ROOT
+from tests.commands import get_sweep_id, query_runs, run_in_process
+from tests.helpers import PRESETS, ROOT, read_artifact
 
 PAGES = {
     path: path.read_text(encoding="utf-8")
@@ -36,16 +41,192 @@ def shrink_command(command):
     return re.sub(r"trials=\d+", "trials=2", f"{command} {budget} replicates=2 compile=false")
 
 
+class Execution(NamedTuple):
+    """A page's command, what it printed, and the runs that it added to the store."""
+
+    command: str
+    output: str
+    runs: list
+
+
+def execute_command(command):
+    known_ids = {run.id for run in query_runs(Path.cwd())}
+    output = run_in_process(shrink_command(command))
+    runs = [run for run in query_runs(Path.cwd()) if run.id not in known_ids]
+    return Execution(command, output, runs)
+
+
+def find_execution(executions, text):
+    return next(execution for execution in executions if text in execution.command)
+
+
+def get_printed_path(output, label):
+    return Path(re.search(rf"^{label}: (.+)$", output, re.MULTILINE)[1])
+
+
+def read_output_table(execution, name):
+    return pd.read_csv(get_printed_path(execution.output, "Report").with_name(name))
+
+
+def read_stored_file(run, name):
+    return read_artifact(Path.cwd(), run, name)
+
+
+def check_comparison(execution):
+    """It ends with a table, a verdict where settings share a task, a figure and a report."""
+    output, summary = execution.output, read_output_table(execution, "summary.csv")
+    report = html.unescape(get_printed_path(output, "Report").read_text(encoding="utf-8"))
+    assert get_printed_path(output, "Figure").read_bytes().startswith((b"\x89PNG", b"%PDF"))
+    for name in set(summary["name"]):
+        assert re.search(rf"^{re.escape(name)} +\d+ .* ± ", output, re.MULTILINE), name
+        assert name in report
+    if len(read_output_table(execution, "comparison.csv")):
+        assert "Over the whole of training" in output and "Over the whole of training" in report
+
+
+def check_sweep(execution):
+    """Each job is stored and compared, and each env and agent that the command names has run."""
+    assert {run.status for run in execution.runs} == {"FINISHED"}
+    runs = [run for run in execution.runs if run.tags["purpose"] == "sweep"]
+    assert set(read_output_table(execution, "summary.csv")["run"].str[:12]) >= {
+        run.id[:12] for run in runs
+    }
+    for group, choices in re.findall(r" (env|agent|features)=(\S+)", execution.command):
+        assert {run.params[group] for run in execution.runs} == set(choices.split(","))
+
+
+def check_readme(executions):
+    grid, agents, listing, comparison = executions
+    assert (len(grid.runs), len(agents.runs)) == (6, 3)
+    for run in grid.runs + agents.runs:
+        assert re.search(rf"{run.id[:12]} +FINISHED +{re.escape(run.name)}", listing.output)
+    # The default is the latest sweep, and a window never changes the verdict.
+    first, second = (read_output_table(own, "comparison.csv") for own in (agents, comparison))
+    assert len(first) and first.equals(second)
+
+
+def check_bandits_page(executions):
+    assert "By best_arm_probability" in find_execution(executions, "objective=").output
+    (block,) = find_blocks("console", read_page("bandits.md"))
+    command, _, note = block.removeprefix("$ testbed ").splitlines()
+    shutil.copy(ROOT / "pipeline/envs/bandits/data/penguins.csv", ".")
+    execution = execute_command(command)
+    assert note in execution.output.splitlines()
+    assert note in get_printed_path(execution.output, "Report").read_text(encoding="utf-8")
+    assert [run.tags["env_note"] for run in execution.runs] == [note]
+
+
+def check_comparison_page(executions):
+    study = executions[0]
+    exported = find_execution(executions, "--out paper")
+    assert get_printed_path(exported.output, "Report") == Path("paper/report.html")
+    for execution in exported, find_execution(executions, "--filter"):
+        assert set(read_output_table(execution, "summary.csv")["run"]) == set(
+            read_output_table(study, "summary.csv")["run"]
+        )
+    assert "(interquartile mean ± 95%)" in find_execution(executions, "--statistic iqm").output
+    scaled = find_execution(executions, "reference_scores")
+    assert re.search(r"cliffwalking.*-200", scaled.output)
+    file_table = read_page("comparison.md").split("## Files")[1].split("\n\n")[1]
+    directory = get_printed_path(scaled.output, "Report").parent
+    names = re.findall(r"`(\w+\.\w+)`", file_table)
+    assert names and [name for name in names if not (directory / name).exists()] == []
+    for name, columns in re.findall(r"\| `(\S+\.csv)` \|[^`|]*`([\w, ]+)`", file_table):
+        assert set(columns.split(", ")) <= set(read_output_table(scaled, name)), name
+
+
+def check_config_page(executions):
+    printed = find_execution(executions, "--cfg job")
+    assert yaml.safe_load(printed.output)["env"]["map"] == "4x4"
+    assert not printed.runs
+    (run,) = find_execution(executions, "agent.step_size=0.2").runs
+    assert run.params["agent.step_size"] == "0.2"
+    for text in "agent.c=1,2", "env.success_rate=0.5,0.8":  # "each of these has three jobs"
+        assert len(find_execution(executions, text).runs) == 3
+    assert "agent.step_size=0.1" in find_execution(executions, "describe env=").output
+
+
+def check_environments_page(executions):
+    for text, rows in ("[SFFF", "SFFF FHFH FFFG"), ("changed_map", "SFWG FWWF FFFF"):
+        (run,) = find_execution(executions, text).runs
+        assert read_stored_file(run, "map.txt").decode().split() == rows.split()
+    (run,) = find_execution(executions, "env.map=random").runs
+    assert [len(row) for row in read_stored_file(run, "map.txt").split()] == [6] * 6
+
+
+def check_figures_page(executions):
+    execution = find_execution(executions, "--format pdf")
+    assert get_printed_path(execution.output, "Figure").name == "overlay.pdf"
+    names = set(read_output_table(execution, "summary.csv")["name"])
+    assert names == {"greedy", "ε = 0.01", "ε = 0.1"}
+
+
+def check_notebook_page(executions):
+    listing = find_execution(executions, "list --tag").output
+    assert get_sweep_id(executions[0].output) in listing
+    assert "baseline" in listing and "First look" in listing
+    assert get_sweep_id(executions[0].output) not in run_in_process("list --tag paper")
+
+
+def check_tuning_page(executions):
+    execution = find_execution(executions, "tuning.trials")
+    trials = [run for run in execution.runs if run.tags["purpose"] == "search"]
+    winners = [run for run in execution.runs if run.tags["purpose"] == "sweep"]
+    assert (len(trials), len(winners)) == (8, 4)  # 2 trials for each of 2 agents on 2 tasks
+    assert {run.params["seed"] for run in winners} == {"1000000"}
+    assert set(read_output_table(execution, "summary.csv")["name"]) == {"q_learning", "sarsa"}
+    assert re.search(r"^Trials: \w+\nSweep: +\w+$", execution.output, re.MULTILINE)
+
+
+def check_tutorial(executions):
+    study = find_execution(executions, "experiment=bonus_study")
+    for text in "Over the whole of training", "At the end of training", "As a greedy policy":
+        assert text in study.output
+    assert "final_bonus" in study.runs[0].metrics
+    assert Path("mlflow.db").is_file() and Path("mlruns").is_dir()
+    assert Path("paper/evaluation.pdf").read_bytes().startswith(b"%PDF")
+    assert re.search(
+        r"\\begin\{tabular\}(?s:.*)Bonus", Path("paper/summary.tex").read_text("utf-8")
+    )
+    assert "2 replicates" in Path("paper/methods.txt").read_text("utf-8")
+    assert "Identical: 3 of 3" in find_execution(executions, "rerun").output
+
+
+# What a page says about its own commands, beyond what every `run`, `compare` and `check` does.
+PAGE_CHECKS = {
+    "README.md": check_readme,
+    "bandits.md": check_bandits_page,
+    "comparison.md": check_comparison_page,
+    "config.md": check_config_page,
+    "environments.md": check_environments_page,
+    "figures.md": check_figures_page,
+    "notebook.md": check_notebook_page,
+    "tuning.md": check_tuning_page,
+    "tutorial.md": check_tutorial,
+}
+
+
 @pytest.mark.parametrize(
     "path", [path for path, text in PAGES.items() if list_commands(text)], ids=lambda p: p.name
 )
-def test_a_page_s_commands_run_in_order(path, tmp_path):
+def test_a_page_s_commands_do_what_it_says(path, tmp_path):
     shutil.copytree(EXAMPLES, tmp_path, dirs_exist_ok=True)
     commands = list_commands(PAGES[path])
     if not commands[0].startswith(("run", "check", "describe")):
         commands.insert(0, "run experiment=my_study")
-    for command in commands:
-        assert run_in_process(shrink_command(command), tmp_path), command
+    executions = [execute_command(command) for command in commands]
+    for execution in executions:
+        subcommand = execution.command.split()[0]
+        assert execution.output, execution.command
+        if subcommand == "check":
+            assert set(re.findall(r"^  (\w+) ", execution.output, re.MULTILINE)) == {"ok"}
+            assert not execution.runs
+        elif subcommand in ("run", "compare") and "--cfg" not in execution.command:
+            check_comparison(execution)
+            if subcommand == "run":
+                check_sweep(execution)
+    if path.name in PAGE_CHECKS:
+        PAGE_CHECKS[path.name](executions)
 
 
 @pytest.mark.parametrize(
@@ -54,6 +235,8 @@ def test_a_page_s_commands_run_in_order(path, tmp_path):
 def test_the_files_shown_are_the_ones_that_are_tested(name):
     files = [path.read_text() for path in EXAMPLES.rglob("*.*") if path.suffix in (".py", ".yaml")]
     blocks = find_blocks("(?:python|yaml)", read_page(name))
+    # The two fragments about secrets name a service that does not exist.
+    blocks = [block for block in blocks if "api_key" not in block]
     assert blocks and all(any(block in file for file in files) for block in blocks)
 
 
@@ -67,6 +250,9 @@ def test_the_python_examples_run(capsys):
         mlflow.set_tracking_uri(None)
     output = capsys.readouterr().out
     assert "Over the whole of training" in output
+    assert re.search(r"agent\.epsilon +value +ci_low +ci_high\n(\d+( +[\d.]+){4}\n){2}", output)
+    assert "Name: total_regret" in output
+    assert Path("overlay.pdf").read_bytes().startswith(b"%PDF")
     assert re.search(r"\[([0-3] ){15}[0-3]\]", output)
 
 
