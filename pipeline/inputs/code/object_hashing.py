@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from functools import cache, cached_property
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from types import CodeType, FunctionType, ModuleType, NoneType
 from typing import Any, NamedTuple
 
@@ -68,11 +68,11 @@ class ObjectHasher:
         self._ancestors: dict[int, int] = {}
 
     def hash_value(self, value: object) -> str | None:
-        """Return None if `value` cannot be hashed, describes this process, or may hold a secret."""
+        """Return None if `value` cannot be hashed, varies between equal runs, or may be secret."""
         self._digest, self._texts, self._has_integers = hashlib.sha256(), [], False
         self._ancestors.clear()
         try:
-            if _describes_process(value):
+            if _describes_process(value) or _is_absent_path(value):
                 return None
             self._add_value(value)
         except RunError:
@@ -261,6 +261,13 @@ def _describes_process(value: object) -> bool:
     if isinstance(seconds, int | float) and start < seconds <= time.time():
         return True
     return isinstance(value, int | str) and value in (os.getpid(), platform.node())
+
+
+def _is_absent_path(value: object) -> bool:
+    """The file may be created later, as a log is, and would then change the digest."""
+    return (
+        isinstance(value, str | PurePath) and Path(value).is_absolute() and not Path(value).exists()
+    )
 
 
 def _has_current_time(text: str) -> bool:
