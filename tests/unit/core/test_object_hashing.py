@@ -45,6 +45,15 @@ def test_a_cycle_has_a_digest_and_a_lock_has_none():
     assert hash_value(cycle) and hash_value([threading.Lock()]) is None
 
 
+@pytest.mark.parametrize("convert", [str, lambda path: path])
+def test_a_path_has_no_digest_that_creating_its_file_would_change(tmp_path, convert):
+    first, second = tmp_path / "first", tmp_path / "second"
+    assert hash_value(convert(first)) is None
+    first.touch()
+    second.touch()
+    assert None is not hash_value(convert(first)) != hash_value(convert(second))
+
+
 def test_no_digest_depends_on_a_secret(monkeypatch):
     monkeypatch.setenv("SERVICE_KEY", "correct-horse")
     assert hash_value({"header": "Bearer correct-horse"}) is None
