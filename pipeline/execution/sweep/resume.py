@@ -6,7 +6,7 @@ from concurrent.futures import Executor
 from dataclasses import replace
 
 from pipeline.config.schema.jobs import Job
-from pipeline.config.validation.stored_secrets import refuse_changed_secrets
+from pipeline.config.validation.trust import refuse_changed_secrets
 from pipeline.core.errors import InputError
 from pipeline.execution.comparison.step_rule import reject_old_rule
 from pipeline.execution.context import open_existing_store
