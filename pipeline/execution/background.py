@@ -5,9 +5,10 @@ the driver never has to import Matplotlib.
 """
 
 import importlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from pipeline.core.errors import StoreError
 from pipeline.tracking.record import Record, UndeliveredRecord
@@ -15,6 +16,7 @@ from pipeline.tracking.store import Store
 
 if TYPE_CHECKING:
     from pipeline.analysis.results import Comparison
+    from pipeline.figures.chart import FigureSpec
 
 
 def preload_renderers(executor: Executor) -> None:
@@ -41,9 +43,18 @@ def create_summary(
     return undelivered
 
 
+def plot_and_log(
+    figures: Mapping[str, FigureSpec], store: Store, record: Record
+) -> UndeliveredRecord | None:
+    """Draw a job's `figures`, and write them to the store with its `record`."""
+    from pipeline.stages.plot import plot  # imports SciPy
+
+    return store.deliver_record(replace(record, files=record.files | plot(figures)))
+
+
 def render_comparison(
     comparison: Comparison, overridden_keys: Sequence[str], rerun_command: str
-) -> tuple[Comparison, dict[str, Any]]:
+) -> tuple[Comparison, Mapping[str, object]]:
     """Return the comparison under its `report.labels`, and its files by name.
 
     `overridden_keys` holds the `report.*` keys that this command set, which must take effect.

@@ -9,14 +9,13 @@ import json
 import math
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 from pipeline.analysis.curves import Curve
 from pipeline.config import targets
 from pipeline.config.schema.run_config import RunConfig
-from pipeline.core.agent import is_neural
+from pipeline.core.agent import is_neural, is_reproducible
 from pipeline.core.components import is_plugin
 from pipeline.core.decorators import is_compiled
 from pipeline.execution.identity_capture import hash_input_files
@@ -39,11 +38,10 @@ class _UnknownCodeError(Exception):
     """A class depends on a value that has no fingerprint."""
 
 
-def compute_cache_key(config: dict[str, Any]) -> str:
+def compute_cache_key(config: RunConfig) -> str:
     """Hash the config with its input files and plug-in files, the installation and the platform."""
-    relevant = {key: value for key, value in config.items() if key not in _IGNORED_KEYS}
-    relevant = replace_file_hashes(relevant, hash_input_files(config))
-    modules = RunConfig.from_dict(config).modules
+    relevant = {key: value for key, value in config.as_dict().items() if key not in _IGNORED_KEYS}
+    relevant, modules = replace_file_hashes(relevant, hash_input_files(relevant)), config.modules
     sources = targets.get_plugin_sources(modules, includes_unloaded=False)
     plugins = [hash_content(sources[name].content) for name in modules if name in sources]
     return _hash_json([relevant, plugins, _hash_installation()])
@@ -55,7 +53,7 @@ def _hash_installation() -> str:
     return _hash_json([metadata[key] for key in ("code", "packages", "platform")])
 
 
-def _hash_json(data: Any) -> str:
+def _hash_json(data: object) -> str:
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:32]
 
 
@@ -73,7 +71,7 @@ def hash_compiled_objects(config: RunConfig, plan: SimulationPlan) -> str | None
     env, agent = plan.env, plan.agent
     if is_neural(agent):
         runs_python = is_plugin(env) or is_plugin(agent) or not is_compiled(env)
-        runs_python |= not getattr(agent, "is_reproducible", True)
+        runs_python |= not is_reproducible(agent)
     else:
         runs_python = not plan.is_compiled
     if runs_python or not env.is_reproducible or has_references(config.as_dict()):

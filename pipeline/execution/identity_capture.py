@@ -19,7 +19,6 @@ from pipeline.inputs.code import opened_files, user_modules
 from pipeline.inputs.code.digests import hash_content, hash_file, hash_json
 from pipeline.inputs.code.object_hashing import Binding, ObjectHasher
 from pipeline.inputs.secrets.references import has_references
-from pipeline.stages.aggregate.references import compute_reference_curves
 from pipeline.tracking.runs.identity import NAMED_FILES, PluginIdentity, RunIdentity
 
 type Builder = Callable[[], contextlib.AbstractContextManager[object]]
@@ -152,9 +151,7 @@ class IdentityCapture:
                 capture.add_instance(build)
                 capture.add_value(part.target, targets.load_target(group, part.target))
         if not targets.is_builtin(config.env.target):
-            self._env.add_value(
-                "reference curves", compute_reference_curves(env, config.budget.count)
-            )
+            self._env.add_value("reference curves", env.get_reference_curves(config.budget.count))
         elif "id" in config.env.options:
             self._add_registration(config.env.options)
 

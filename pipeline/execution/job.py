@@ -1,25 +1,30 @@
-"""One run: the four stages in order, then its record."""
+"""One run: simulate, aggregate, moving average, plot and log, in that order."""
 
 import contextlib
 import math
 import time
 import traceback
-from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
+from threading import Event
 
 from pipeline.config.schema.jobs import Job, Sweep
 from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.errors import RunError, StoreError
 from pipeline.execution import cache
+from pipeline.execution.background import plot_and_log
 from pipeline.execution.identity_capture import IdentityCapture
+from pipeline.execution.monitor import ProgressMonitor
+from pipeline.execution.sweep.recording import Delivery
 from pipeline.stages.aggregate import Aggregate, aggregate
 from pipeline.stages.diagnostics import diagnose_run
 from pipeline.stages.moving_average import moving_average
-from pipeline.stages.plot import plot
-from pipeline.stages.simulate import Progress, Simulation, simulate
+from pipeline.stages.plot import create_figures
+from pipeline.stages.simulate import Simulation, SimulationCancelled, simulate
 from pipeline.tracking.executor import StoreExecutor
-from pipeline.tracking.record import Record, StoredRun, UndeliveredRecord
+from pipeline.tracking.record import Record, StoredRun
+from pipeline.tracking.reuse import find_cached_runs
 from pipeline.tracking.runs import contents
 from pipeline.tracking.runs.identity import RunIdentity
 from pipeline.tracking.store import Store
@@ -28,60 +33,70 @@ _LIVE_INTERVAL_SECONDS = 3
 
 
 @dataclass(frozen=True)
-class JobResult:
-    objective: float  # NaN if the job failed
-    delivery: Future[UndeliveredRecord | None]
+class JobContext:
+    """What the jobs in one process share.
 
-
-def execute_job(
-    job: Job,
-    sweep: Sweep,
-    store_executor: StoreExecutor,
-    progress: Progress,
-    find_cached_run: Callable[[str], StoredRun | None],
-    thread_count: int | None = None,
-) -> JobResult:
-    """Run `job`, or copy its results from the store, and submit its record.
-
-    Args:
-        find_cached_run: Returns a finished run with the given `cache_key`, if reuse is allowed.
+    Attributes:
         thread_count: Applies where `workers` is null.
+        cache_query: The stored runs by `cache_key`. If None, each job queries the store itself.
+        cancellation: Set if the results cannot be stored.
     """
-    config = RunConfig.from_dict(job.config)
-    record = contents.create_run_record(job, sweep)
+
+    sweep: Sweep
+    store_executor: StoreExecutor
+    monitor: ProgressMonitor
+    thread_count: int | None = None
+    cache_query: Future[dict[str, StoredRun]] | None = None
+    cancellation: Event = field(default_factory=Event)
+
+
+def execute_job(job: Job, config: RunConfig, context: JobContext) -> tuple[float, Delivery]:
+    """Run `job`, or copy its results from the store. `config` is `job.config`, parsed.
+
+    Returns:
+        Its objective, which is NaN if it failed, and the pending write of its record.
+    """
+    sweep, store_executor = context.sweep, context.store_executor
+    record = contents.create_run_record(job, config, sweep)
     store_executor.submit_operation(Store.begin_run, record)
-    capture = None
+    capture, figures = None, {}
     try:
-        simulation = simulate(replace(config, workers=config.workers or thread_count))
+        simulation = simulate(
+            replace(config, workers=config.workers or context.thread_count),
+            context.monitor.report_job_progress,
+            context.cancellation,
+        )
         capture = IdentityCapture(config, simulation.env)
         tags, totals, diagnosis = {}, None, None
         if compiled_digest := cache.hash_compiled_objects(config, simulation.plan):
-            tags["cache_key"] = cache.compute_cache_key(job.config)
+            tags["cache_key"] = cache.compute_cache_key(config)
             state_key = cache.compute_state_key(compiled_digest, capture.create_identity())
-            source = find_cached_run(tags["cache_key"])
-            if source and (totals := _load_results(source, state_key, store_executor)):
+            source = _find_cached_run(tags["cache_key"], state_key, context)
+            if source and (totals := _load_results(source, store_executor)):
                 tags["cached_from"], diagnosis = source.id, source.tags.get("diagnosis")
                 simulation.env.close()
         if totals is None:
-            totals = _aggregate_with_live_metrics(simulation, progress, record, store_executor)
+            totals = aggregate(_add_live_metrics(simulation, record, store_executor))
             diagnosis = diagnose_run(simulation, totals)
         bands = moving_average(totals.curves, config.window, totals.schema)
-        is_tuning_trial = sweep.search and sweep.search.final_id
-        figures = {} if is_tuning_trial else plot(job.name, config, simulation.env, totals, bands)
+        if not (sweep.search and sweep.search.final_id):  # a tuning trial has no figures
+            figures = create_figures(job.name, config, simulation.env, totals, bands)
         record, identity = _add_identity(record, capture)
         if compiled_digest:  # the job may have loaded more modules
             tags["state_key"] = cache.compute_state_key(compiled_digest, identity)
         record = replace(record, tags=record.tags | tags)
         record = contents.mark_finished(
-            record, simulation, totals, bands, figures, diagnosis, store_executor.address.is_server
+            record, simulation, totals, bands, diagnosis, store_executor.address.is_server
         )
         objective = totals.scalars[config.objective]
     except Exception as error:
-        record, objective = contents.mark_failed(record, error, traceback.format_exc()), math.nan
+        record = contents.mark_failed(record, error, traceback.format_exc())
+        objective, figures = math.nan, {}
         if capture:  # a run that diverged is compared too
             with contextlib.suppress(RunError):  # it may be the error that failed the job
                 record, _ = _add_identity(record, capture)
-    return JobResult(objective, store_executor.submit_record(record))
+    # The store's process runs these two steps, while this one simulates the next job.
+    return objective, store_executor.submit_record(record, partial(plot_and_log, figures))
 
 
 def _add_identity(record: Record, capture: IdentityCapture) -> tuple[Record, RunIdentity]:
@@ -90,30 +105,38 @@ def _add_identity(record: Record, capture: IdentityCapture) -> tuple[Record, Run
     return contents.add_identity(record, identity, sources, capture.list_definitions()), identity
 
 
-def _load_results(
-    source: StoredRun, state_key: str, store_executor: StoreExecutor
-) -> Aggregate | None:
-    if source.tags.get("state_key") == state_key:
-        with contextlib.suppress(StoreError):  # simulating gives the same result
-            return cache.load_aggregate(store_executor, source)
+def _find_cached_run(cache_key: str, state_key: str, context: JobContext) -> StoredRun | None:
+    if not context.sweep.cache:
+        return None
+    query = context.cache_query or context.store_executor.submit_operation(
+        find_cached_runs, [cache_key]
+    )
+    source = None if query.exception() else query.result().get(cache_key)
+    if context.cancellation.is_set():
+        raise SimulationCancelled
+    return source if source and source.tags.get("state_key") == state_key else None
+
+
+def _load_results(source: StoredRun, store_executor: StoreExecutor) -> Aggregate | None:
+    with contextlib.suppress(StoreError):  # simulating gives the same result
+        return cache.load_aggregate(store_executor, source)
     return None
 
 
-def _aggregate_with_live_metrics(
-    simulation: Simulation, progress: Progress, record: Record, store_executor: StoreExecutor
-) -> Aggregate:
+def _add_live_metrics(
+    simulation: Simulation, record: Record, store_executor: StoreExecutor
+) -> Simulation:
     """Log `live/` metrics at intervals. Their step counts the rows of all replicates."""
     row_count = simulation.config.replicates * simulation.config.budget.count
     log_time = time.monotonic() + _LIVE_INTERVAL_SECONDS
 
     def report_progress(fraction: float) -> None:
         nonlocal log_time
-        progress(fraction)
+        simulation.progress(fraction)
         if time.monotonic() > log_time:
             log_time = time.monotonic() + _LIVE_INTERVAL_SECONDS
-            values = monitored.get_live_metrics() | {"progress": fraction}
+            values = simulation.get_live_metrics() | {"progress": fraction}
             step = round(fraction * row_count)
             store_executor.submit_operation(Store.log_live_metrics, record.key, step, values)
 
-    monitored = replace(simulation, progress=report_progress)
-    return aggregate(monitored)
+    return replace(simulation, progress=report_progress)

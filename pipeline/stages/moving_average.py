@@ -1,7 +1,6 @@
 """Stage 3: smooth each curve, with a 95% interval of the smoothed curve."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -32,7 +31,7 @@ def compute_moving_average(values: Array, window: int) -> Floats:
     """
     if window == 1:
         return values
-    weights: Any = None
+    weights = None
     level = values.mean(axis=-1, keepdims=True, dtype=np.float64)
     if np.isnan(level).any():
         is_present = ~np.isnan(values)
@@ -45,7 +44,7 @@ def compute_moving_average(values: Array, window: int) -> Floats:
     return averages
 
 
-def _average_windows(values: Array, level: Any, window: int) -> Floats:
+def _average_windows(values: Array, level: Floats | float, window: int) -> Floats:
     """`level` is subtracted before summing, so that large values keep their precision."""
     row_count = values.shape[-1]
     sums = np.zeros((*values.shape[:-1], row_count + 1))

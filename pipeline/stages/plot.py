@@ -1,4 +1,12 @@
-"""Stage 4: draw one run's curves and what it learned."""
+"""Stage 4: draw one run's curves and what it learned.
+
+The figures are plain data, so `plot` can run in another process, which need not import Numba.
+"""
+
+import sys
+import traceback
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import stdtrit
@@ -6,19 +14,36 @@ from scipy.special import stdtrit
 from pipeline.analysis.curves import Band, select_indices
 from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.environment import Environment
+from pipeline.figures.chart import FigureSpec
 from pipeline.figures.charts.run.curves import create_curve_charts
-from pipeline.figures.charts.run.learned import create_learned_charts
 from pipeline.figures.labels import describe_smoothing
-from pipeline.figures.run_figure import RunFigure
-from pipeline.stages.aggregate import Aggregate
+
+if TYPE_CHECKING:
+    from pipeline.stages.aggregate import Aggregate
 
 _THEORY_POINTS = 200
 
 
-def plot(
+def plot(figures: Mapping[str, FigureSpec]) -> dict[str, bytes]:
+    """Draw `figures` as PNG files. After a drawing error, the run keeps its results."""
+    from pipeline.figures.render.raster import render_png  # imports Matplotlib
+
+    files = {}
+    for name, figure in figures.items():
+        try:
+            files[name] = render_png(figure)
+        except Exception as error:
+            print(f"{name} of {figure.title} could not be drawn: {error!r}", file=sys.stderr)
+            files["traceback.txt"] = traceback.format_exc().encode()
+    return files
+
+
+def create_figures(
     name: str, config: RunConfig, env: Environment, totals: Aggregate, bands: dict[str, Band]
-) -> dict[str, RunFigure]:
+) -> dict[str, FigureSpec]:
     """Return the figures of the run `name`, by file name. `bands` holds its smoothed curves."""
+    from pipeline.figures.charts.run.learned import create_learned_charts  # imports Numba
+
     charts = create_curve_charts(
         totals.schema,
         config.budget.unit,
@@ -28,9 +53,9 @@ def plot(
         _create_theory_bands(totals, config.budget.count),
     )
     title = format_title(name, config.replicates, config.window)
-    files = {"curves.png": RunFigure(title, charts)}
+    files = {"curves.png": FigureSpec([charts], title=title)}
     if charts := create_learned_charts(config, env, totals.learned):
-        files["learned.png"] = RunFigure(name, charts)
+        files["learned.png"] = FigureSpec([charts], title=name)
     return files
 
 

@@ -6,24 +6,23 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
+from functools import cached_property
+from threading import Event
 
 import numpy as np
 
 from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.agent import is_neural
 from pipeline.core.arrays import Floats
-from pipeline.core.environment import Environment
+from pipeline.core.environment import Environment, LiveEnvironment
 from pipeline.simulation.block import COMPLETED_ROWS, STOP, VALID_ROWS, Batch, Control, Runner
 from pipeline.simulation.cost import MAX_GROUP_COUNT, count_groups
+from pipeline.simulation.evaluation.exact import ExpectedModel
 from pipeline.simulation.plan import SimulationPlan
 from pipeline.simulation.streams import generate_states
+from pipeline.stages.reduction import PartitionResult, reduce_partition
 
 type Progress = Callable[[float], None]
-type Batches = Iterator[tuple[range, Batch]]
-
-
-def count_usable_cores() -> int:
-    return os.process_cpu_count() or 1
 
 
 def split_range(replicates: range, part_count: int) -> list[range]:
@@ -31,19 +30,24 @@ def split_range(replicates: range, part_count: int) -> list[range]:
     return [replicates[low:high] for low, high in itertools.pairwise(edges)]
 
 
+class SimulationCancelled(BaseException):
+    """Not an Exception, because it is no failure of the job."""
+
+
 @dataclass(frozen=True)
 class Simulation:
-    """Replicates that are trained as they are consumed, so that few are in memory at once.
+    """An iterable that trains the replicates, and yields the result of each partition in order.
 
-    They are divided into shares, one thread's work each, and shares into groups, whose mean
-    curves are kept. The division depends on the config alone, never on `workers`.
+    A partition is one thread's work. It is divided into groups, whose mean curves are kept. The
+    division depends on the config alone, never on `workers`.
     """
 
     config: RunConfig
     plan: SimulationPlan
     runner: Runner
-    shares: list[list[range]]
+    partitions: list[list[range]]
     progress: Progress
+    cancellation: Event
     _controls: list[Control] = field(default_factory=list)
     _final_values: deque[Floats] = field(default_factory=lambda: deque(maxlen=MAX_GROUP_COUNT))
 
@@ -51,44 +55,52 @@ class Simulation:
     def env(self) -> Environment:
         return self.plan.env
 
-    def map_shares[T](self, consume: Callable[[list[range], Batches], T]) -> Iterator[T]:
-        """Call `consume(groups, batches)` for each share in a thread. Yield results in order."""
-        worker_count = self.config.workers or count_usable_cores()
+    @cached_property
+    def model(self) -> ExpectedModel | None:
+        return ExpectedModel.from_model(self.plan.model) if self.plan.model else None
+
+    def __iter__(self) -> Iterator[PartitionResult]:
+        worker_count = self.config.workers or os.process_cpu_count() or 1
         is_parallel = self.plan.is_compiled or is_neural(self.plan.agent)
         # Threads would draw from the global generators in an order that varies between runs.
-        is_parallel &= not getattr(self.plan.env, "uses_global_generators", False)
+        if isinstance(self.env, LiveEnvironment) and self.env.uses_global_generators:
+            is_parallel = False
         controls = self._controls
-        controls[:] = [Control() for _ in self.shares]
-
-        def consume_share(groups: list[range], control: Control) -> T:
-            with np.errstate(all="ignore"):  # divergence is reported once, by name
-                return consume(groups, self._generate_batches(groups, control))
-
-        pool = ThreadPoolExecutor(min(worker_count, len(self.shares)) if is_parallel else 1)
+        controls[:] = [Control() for _ in self.partitions]
+        pool = ThreadPoolExecutor(min(worker_count, len(self.partitions)) if is_parallel else 1)
         try:
             pending = deque(
-                map(pool.submit, itertools.repeat(consume_share), self.shares, controls)
+                pool.submit(self._train_partition, self.model, groups, control)
+                for groups, control in zip(self.partitions, controls, strict=True)
             )
             total_rows = self.config.replicates * self.config.budget.count
             while pending:
                 if wait([pending[0]], timeout=0.1).done:
                     yield pending.popleft().result()
+                if self.cancellation.is_set():
+                    raise SimulationCancelled
                 self.progress(sum(int(c.counters[COMPLETED_ROWS]) for c in controls) / total_rows)
         finally:
             for control in controls:
                 control.counters[STOP] = 1
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _generate_batches(self, groups: list[range], control: Control) -> Batches:
-        share = range(groups[0].start, groups[-1].stop)
-        states = generate_states(self.config.seed, share)
-        for replicates in split_range(share, -(-len(share) // self.runner.block_size)):
-            start = replicates.start - share.start
+    def _train_partition(
+        self, model: ExpectedModel | None, groups: list[range], control: Control
+    ) -> PartitionResult:
+        batches = self._train_batches(range(groups[0].start, groups[-1].stop), control)
+        with np.errstate(all="ignore"):  # divergence is reported once, by name
+            return reduce_partition(self.config, self.plan, model, groups, batches)
+
+    def _train_batches(self, partition: range, control: Control) -> Iterator[tuple[range, Batch]]:
+        states = generate_states(self.config.seed, partition)
+        for replicates in split_range(partition, -(-len(partition) // self.runner.block_size)):
+            start = replicates.start - partition.start
             batch = self.runner.run(states[start : start + len(replicates)], control)
             control.live_curves = None
             if control.counters[STOP]:
                 raise InterruptedError
-            if replicates.stop == share.stop or len(self._final_values) < MAX_GROUP_COUNT:
+            if replicates.stop == partition.stop or len(self._final_values) < MAX_GROUP_COUNT:
                 self._final_values.append(_get_recent_rows(batch.block.curves[:1]))
             yield replicates, batch
 
@@ -114,17 +126,22 @@ def _get_recent_rows(curves: Floats) -> Floats:
     return curves[..., -count :: -(-count // 100)].copy()
 
 
-def simulate(config: RunConfig, progress: Progress = lambda fraction: None) -> Simulation:
-    """Prepare the run. `progress` receives the completed fraction while it is consumed."""
+def simulate(
+    config: RunConfig, progress: Progress = lambda fraction: None, cancellation: Event | None = None
+) -> Simulation:
+    """Return the run's results as a lazy iterable: training starts with the iteration.
+
+    `progress` receives the completed fraction. Setting `cancellation` raises SimulationCancelled.
+    """
     plan = config.create_plan()
     runner = _create_runner(plan)
     group_count = count_groups(plan.budget.count)
-    share_count = min(group_count, -(-config.replicates // runner.min_batch_size))
-    shares = [
-        split_range(share, min(len(share), group_count // share_count))
-        for share in split_range(range(config.replicates), share_count)
+    partition_count = min(group_count, -(-config.replicates // runner.min_batch_size))
+    partitions = [
+        split_range(partition, min(len(partition), group_count // partition_count))
+        for partition in split_range(range(config.replicates), partition_count)
     ]
-    return Simulation(config, plan, runner, shares, progress)
+    return Simulation(config, plan, runner, partitions, progress, cancellation or Event())
 
 
 def _create_runner(plan: SimulationPlan) -> Runner:

@@ -30,13 +30,13 @@ def list_sources(runs):
 
 def test_adding_a_value_simulates_one_job(tmp_path, monkeypatch):
     originals = run_sweep(tmp_path, f"agent.epsilon=0,0.1 {SMALL}")
-    simulated, map_shares = [], Simulation.map_shares
+    simulated, iterate = [], Simulation.__iter__
 
-    def record_simulation(self, consume):
+    def record_simulation(self):
         simulated.append(self.config.agent.options["epsilon"])
-        return map_shares(self, consume)
+        return iterate(self)
 
-    monkeypatch.setattr(Simulation, "map_shares", record_simulation)
+    monkeypatch.setattr(Simulation, "__iter__", record_simulation)
     output = run_in_process(f"run -m agent.epsilon=0,0.1,0.2 {SMALL}")
     assert simulated == [0.2] and "Reused 2 " in output
     assert list_sources(query_runs(tmp_path)[2:]) == [*(run.id for run in originals), None]

@@ -1,15 +1,19 @@
 import re
+import threading
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from pipeline.core.errors import RunError
+from pipeline.figures.chart import Axis, Chart, FigureSpec
 from pipeline.simulation.block import Control
 from pipeline.simulation.streams import generate_states
 from pipeline.stages.aggregate import aggregate
 from pipeline.stages.diagnostics import diagnose_run
-from pipeline.stages.simulate import simulate
+from pipeline.stages.plot import plot
+from pipeline.stages.simulate import SimulationCancelled, simulate
 from tests.helpers import compose_config, run_simulation
 
 
@@ -83,6 +87,51 @@ def test_diagnostics(line, expected):
 def test_a_budget_below_one_episode_is_diagnosed(line, expected):
     simulation = simulate(compose_config(f"{line} replicates=5 compile=false"))
     assert re.search(expected, str(diagnose_run(simulation, aggregate(simulation))))
+
+
+FIXED_HORIZON = """
+from pipeline.plugin import Environment, outcome
+
+
+class Inventory(Environment):
+    states, actions, max_episode_steps = 1, 2, 20
+
+    def __init__(self, has_goal: bool):
+        self.has_goal = has_goal
+
+    def reset(self, rng):
+        return 0
+
+    def step(self, state, action, rng):
+        return outcome(0, -1 - action, False)
+"""
+
+
+@pytest.mark.parametrize("has_goal", [False, True])
+def test_reaching_a_fixed_horizon_is_no_timeout(has_goal):
+    Path("conf/env").mkdir(parents=True)
+    Path("inventory.py").write_text(FIXED_HORIZON)
+    Path("conf/env/inventory.yaml").write_text(
+        f"_target_: inventory.Inventory\nhas_goal: {has_goal}"
+    )
+    line = "env=inventory agent=q_learning episodes=5 replicates=2 compile=false"
+    simulation = simulate(compose_config(line, "conf"))
+    assert ("timed out" in str(diagnose_run(simulation, aggregate(simulation)))) == has_goal
+
+
+def test_a_drawing_error_leaves_a_traceback_and_the_other_figures(capsys):
+    chart = Chart("", Axis("", (0, 1)), Axis("", (0, 1)), [])
+    files = plot({"bad.png": FigureSpec([[None]], title="run"), "good.png": FigureSpec([[chart]])})
+    assert files.keys() == {"traceback.txt", "good.png"}
+    assert "bad.png of run could not be drawn" in capsys.readouterr().err
+
+
+def test_a_cancelled_simulation_raises():
+    cancellation = threading.Event()
+    cancellation.set()
+    simulation = simulate(compose_config("replicates=2 steps=5"), cancellation=cancellation)
+    with pytest.raises(SimulationCancelled):
+        aggregate(simulation)
 
 
 def test_a_budget_below_one_rollout_is_diagnosed():

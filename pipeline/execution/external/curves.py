@@ -13,7 +13,7 @@ from pipeline.core.task import Budget
 from pipeline.execution.external.logs import Log
 from pipeline.simulation.backends.numba.compiler import compile_function
 from pipeline.simulation.recording.curve_rows import fill_episode_rows, spans_last_part
-from pipeline.stages.aggregate.part_means import compute_part_means
+from pipeline.stages.reduction.part_means import compute_part_means
 
 
 def has_step_rows(logs: Sequence[Log], budget: Budget, is_bandit: bool) -> bool:

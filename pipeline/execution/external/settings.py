@@ -24,8 +24,7 @@ from pipeline.execution.external.budgets import describe_fit, fit_logs, renumber
 from pipeline.execution.external.logs import Log, read_logs
 from pipeline.execution.external.replicates import group_environments, group_replicates
 from pipeline.inputs.options import call_constructor, parse_value
-from pipeline.stages.aggregate import Aggregate
-from pipeline.stages.aggregate.external import aggregate_curves
+from pipeline.stages.aggregate import Aggregate, aggregate_curves
 
 
 @dataclass(frozen=True)

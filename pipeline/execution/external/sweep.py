@@ -16,12 +16,12 @@ from pipeline.execution.external.settings import ImportedSetting, read_settings
 from pipeline.execution.monitor import ProgressMonitor
 from pipeline.execution.request import Request
 from pipeline.execution.sweep.steps import SweepOutcome, conclude_sweep
+from pipeline.figures.chart import FigureSpec
 from pipeline.figures.charts.run.curves import create_curve_charts
-from pipeline.figures.run_figure import RunFigure
 from pipeline.inputs.secrets.redaction import redact_command
 from pipeline.stages.aggregate import compute_result_digest
 from pipeline.stages.moving_average import moving_average
-from pipeline.stages.plot import format_title
+from pipeline.stages.plot import format_title, plot
 from pipeline.tracking.address import Address
 from pipeline.tracking.backends.backend import RunQuery
 from pipeline.tracking.executor import StoreExecutor
@@ -81,8 +81,10 @@ def _create_record(
     charts = create_curve_charts(
         totals.schema, setting.budget.unit, bands, None, totals.scalars, {}
     )
-    figure = RunFigure(format_title(job.name, job.config["replicates"], window), charts)
-    record = contents.create_imported_record(job, sweep, setting.source, {"curves.png": figure})
+    figure = FigureSpec([charts], title=format_title(job.name, job.config["replicates"], window))
+    record = contents.create_imported_record(job, sweep, setting.source)
+    files = store_executor.executor.submit(plot, {"curves.png": figure}).result()
+    record = replace(record, files=record.files | files)
     if setting.note:
         record = replace(record, tags=record.tags | {"env_note": setting.note})
     is_server = store_executor.address.is_server

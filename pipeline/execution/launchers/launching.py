@@ -3,11 +3,10 @@
 The modules that run a job import Numba, which `compare` does not need, so they are imported late.
 """
 
+import os
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, wait
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from pipeline.config import targets
 from pipeline.config.hydra.launchers import HydraLauncher
@@ -18,19 +17,17 @@ from pipeline.execution.launchers.slurm_jobs import SlurmJobs
 from pipeline.execution.monitor import ProgressMonitor
 from pipeline.execution.sweep.recording import SweepRecorder
 from pipeline.inputs.secrets.redaction import redact_secrets
-from pipeline.stages.simulate import count_usable_cores
 from pipeline.tracking import lookup
 from pipeline.tracking.executor import StoreExecutor
 from pipeline.tracking.record import get_timestamp
 from pipeline.tracking.reuse import find_cached_runs
-from pipeline.tracking.store import Store, StoredRun
+from pipeline.tracking.store import Store
+
+if TYPE_CHECKING:
+    from pipeline.execution.launchers.workers import WorkerTask
 
 _CLUSTER_IDLE_SECONDS = 20  # with no RUNNING run for this long, a cluster has no job left to start
 _MAX_ERROR_LENGTH = 2000
-
-
-class _StoreUnavailable(BaseException):
-    """Cancels a simulation whose result cannot be stored. As an Exception it would fail the job."""
 
 
 class JobLauncher:
@@ -53,43 +50,33 @@ class JobLauncher:
             return {}
         if self.hydra.class_name != "BasicLauncher":
             return self._launch_workers(list(jobs), recorder)
+        return self._launch_locally(jobs, recorder)
+
+    def _launch_locally(self, jobs: Sequence[Job], recorder: SweepRecorder) -> dict[int, float]:
         from pipeline.execution.cache import compute_cache_key
+        from pipeline.execution.job import JobContext, execute_job
+        from pipeline.stages.simulate import SimulationCancelled
 
-        keys = [compute_cache_key(job.config) for job in jobs if recorder.sweep.cache]
+        configs = {job.index: RunConfig.from_dict(job.config) for job in jobs}
+        keys = [compute_cache_key(config) for config in configs.values() if recorder.sweep.cache]
         # One query, ahead of the jobs' writes. A query for each job would wait for them.
-        cache_query = self._store_executor.submit_operation(find_cached_runs, keys)
-        task = partial(self._execute_locally, recorder, cache_query if keys else None)
-        # One at a time, because the launcher would hold an exception until its last job ends.
-        return {job.index: self.hydra.launch_jobs(task, [job])[0] for job in jobs}
+        query = self._store_executor.submit_operation(find_cached_runs, keys)
+        context = JobContext(
+            recorder.sweep, self._store_executor, self._monitor, None, query, recorder.store_failure
+        )
 
-    def _execute_locally(
-        self, recorder: SweepRecorder, cache_query: Future[dict[str, StoredRun]] | None, job: Job
-    ) -> float:
-        from pipeline.execution.job import execute_job
+        def execute_task(job: Job) -> float:  # Hydra's callbacks may pickle its result
+            self._monitor.report_job_start(job.name, job.index, recorder.job_count)
+            objective, delivery = execute_job(job, configs[job.index], context)
+            recorder.add_delivery(delivery)
+            return objective
 
-        def find_cached_run(key: str) -> StoredRun | None:
-            if cache_query is None:
-                return None
-            wait([cache_query])
-            report_progress(0)
-            return None if cache_query.exception() else cache_query.result().get(key)
-
-        def report_progress(fraction: float) -> None:
-            registration = recorder.registration
-            if registration and registration.done() and registration.exception():
-                raise _StoreUnavailable
-            self._monitor.report_job_progress(fraction)
-
-        self._monitor.report_job_start(job.name, job.index, recorder.job_count)
         try:
-            result = execute_job(
-                job, recorder.sweep, self._store_executor, report_progress, find_cached_run
-            )
-        except _StoreUnavailable:
+            # One at a time, because the launcher would hold an exception until its last job ends.
+            return {job.index: self.hydra.launch_jobs(execute_task, [job])[0] for job in jobs}
+        except SimulationCancelled:
             recorder.wait_for_writes()  # raises the store's error
             raise
-        recorder.add_delivery(result.delivery)
-        return result.objective
 
     def _launch_workers(self, jobs: list[Job], recorder: SweepRecorder) -> dict[int, float]:
         recorder.wait_for_writes()
@@ -118,7 +105,7 @@ class JobLauncher:
 
     def _allocate_cores(self, jobs: list[Job]) -> tuple[int, int | None]:
         """Return how many jobs to launch at once, and each one's threads, so no core is shared."""
-        core_count, options = count_usable_cores(), self.hydra.options
+        core_count, options = os.process_cpu_count() or 1, self.hydra.options
         max_workers = max(job.config["workers"] or 1 for job in jobs)
         process_count = max(1, min(len(jobs), core_count // max_workers))
         if self.hydra.class_name == "JoblibLauncher":
@@ -132,7 +119,7 @@ class JobLauncher:
 
     def _create_task(
         self, jobs: list[Job], recorder: SweepRecorder, thread_count: int | None
-    ) -> Callable[[Job], Any]:
+    ) -> WorkerTask:
         from pipeline.execution.launchers.workers import WorkerTask
 
         address, is_remote = self._store_executor.address, self.hydra.is_remote

@@ -11,14 +11,14 @@ from pathlib import Path
 from pipeline.config import targets
 from pipeline.config.input_files import restore_input_files
 from pipeline.config.schema.jobs import Job, Sweep
+from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.errors import StoreError
-from pipeline.execution.job import execute_job
+from pipeline.execution.job import JobContext, execute_job
 from pipeline.execution.monitor import LineMonitor
 from pipeline.tracking import lookup
 from pipeline.tracking.address import Address
 from pipeline.tracking.executor import StoreExecutor
-from pipeline.tracking.record import StoredRun, UndeliveredRecord
-from pipeline.tracking.reuse import find_cached_runs
+from pipeline.tracking.record import UndeliveredRecord
 from pipeline.tracking.runs.encoding import write_files
 
 
@@ -61,26 +61,10 @@ class WorkerTask:
         label = f"[job {job.index + 1}] {job.name}"
         monitor = LineMonitor(label)
         monitor.report_message(label)
-        result = execute_job(
-            job,
-            self.sweep,
-            store_executor,
-            monitor.report_job_progress,
-            self._find_cached_run,
-            self.thread_count,
-        )
-        return WorkerReply(result.objective, result.delivery.result())
-
-    def _find_cached_run(self, key: str) -> StoredRun | None:
-        """The key covers this machine's processor and packages, so the driver cannot look it up."""
-        if self.sweep.cache:
-            with contextlib.suppress(StoreError):
-                return (
-                    StoreExecutor(self.address, _get_executor())
-                    .execute_query(find_cached_runs, [key])
-                    .get(key)
-                )
-        return None
+        # The cache key covers this machine's CPU and packages, so the driver cannot look it up.
+        context = JobContext(self.sweep, store_executor, monitor, self.thread_count)
+        objective, delivery = execute_job(job, RunConfig.from_dict(job.config), context)
+        return WorkerReply(objective, delivery.result())
 
 
 @cache

@@ -1,12 +1,13 @@
 """Keeps a sweep's summary run and its pending writes, so that no finished result is lost."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import replace
 from pathlib import Path
+from threading import Event
 from types import TracebackType
-from typing import Any, Self
+from typing import Self
 
 from pipeline.config.schema.jobs import Job, Sweep
 from pipeline.core.errors import RunError, StoreError
@@ -32,6 +33,7 @@ class SweepRecorder:
         job_count: The size of the sweep, which a search knows before its jobs.
         notes: Sentences about the execution, for the comparison.
         launched_count: The number of jobs that this command has started.
+        store_failure: Set if the summary run could not be created.
     """
 
     def __init__(self, sweep: Sweep, store_executor: StoreExecutor, directory: Path) -> None:
@@ -40,7 +42,7 @@ class SweepRecorder:
         self.notes: list[str] = []
         self.job_count = self.launched_count = 0
         self.summary = Record("", "", {})
-        self.registration: Delivery | None = None
+        self.store_failure = Event()
         self._store_executor = store_executor
         self._pending_path = get_pending_path(directory, sweep.id)
         self._outbox = Outbox(directory, sweep.id)
@@ -68,17 +70,20 @@ class SweepRecorder:
         """Create the summary run with the plan, in `experiment` or else the first job's."""
         self.jobs, self.job_count = list(jobs), self.job_count or len(jobs)
         experiments = [experiment or jobs[0].experiment, *(job.experiment for job in jobs)]
-        experiments += [study.experiment for study in getattr(self.sweep.search, "studies", ())]
+        if search := self.sweep.search:
+            experiments += [study.experiment for study in search.studies]
         summary = contents.create_summary_record(self.sweep, self.jobs, experiments[0])
         self.summary = replace(summary, tags=summary.tags | {"jobs": str(self.job_count)})
-        self.registration = self._store_executor.submit_operation(
+        registration = self._store_executor.submit_operation(
             create_summary, self.summary, list(dict.fromkeys(experiments))
         )
-        self.registration.add_done_callback(self._delete_pending_file)
-        self._deliveries.append(self.registration)
+        registration.add_done_callback(self._handle_registration)
+        self._deliveries.append(registration)
 
-    def _delete_pending_file(self, registration: Delivery) -> None:
-        if not registration.cancelled() and not registration.exception():
+    def _handle_registration(self, registration: Delivery) -> None:
+        if registration.cancelled() or registration.exception():
+            self.store_failure.set()
+        else:
             delete_pending_file(self._pending_path)
 
     def claim_sweep(self, jobs: Sequence[Job], summary: StoredRun) -> None:
@@ -116,8 +121,8 @@ class SweepRecorder:
                 f" again, `testbed resume {self.sweep.id}` in this directory delivers them."
             ) from None
 
-    def finish_sweep(self, files: dict[str, Any]) -> Future[str]:
+    def finish_sweep(self, files: Mapping[str, object]) -> Future[str]:
         """Submit the summary run as FINISHED, with `files` as its further artifacts."""
         self.wait_for_writes()
-        summary = replace(self.summary, status="FINISHED", ended=get_timestamp(), files=files)
+        summary = replace(self.summary, status="FINISHED", ended=get_timestamp(), files=dict(files))
         return self._store_executor.submit_operation(Store.write_record, summary)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from pipeline.config.naming import names
 from pipeline.config.schema.jobs import Job, Sweep
+from pipeline.config.schema.run_config import RunConfig
 from pipeline.config.schema.search_data import SearchPlan
 from pipeline.config.validation.checks import ConfigValidator, create_trial_config
 from pipeline.core.errors import InputError, RunError
@@ -174,7 +175,7 @@ def _launch_trials(
                 + f"\nThe launcher did not start {job.name}: `testbed resume {recorder.sweep.id}`"
                 " continues the search."
             )
-        record = contents.create_run_record(job, recorder.sweep)
+        record = contents.create_run_record(job, RunConfig.from_dict(job.config), recorder.sweep)
         record = contents.mark_failed(record, RunError("Its worker process died twice."), "")
         recorder.add_delivery(context.store_executor.submit_operation(Store.deliver_record, record))
         objectives[job.index] = math.nan

@@ -1,7 +1,5 @@
 """What hinders learning whatever the scores are."""
 
-from typing import Any
-
 import numpy as np
 
 from pipeline.agents.bandit.thompson import GaussianThompson
@@ -9,16 +7,19 @@ from pipeline.agents.neural.dqn import QNetwork
 from pipeline.agents.neural.neural_agent import NeuralAgent
 from pipeline.core.arrays import Booleans
 from pipeline.core.capabilities import count_steps_to_goal
+from pipeline.core.environment import LiveEnvironment
 from pipeline.simulation.block import EPISODES, REWARDED_STEPS
 from pipeline.stages.diagnostics.finished_run import FinishedRun, format_number
 
 
 def find_absent_info_keys(run: FinishedRun) -> str | None:
     """A key may be rare, so only the finished run can show that it never came."""
-    env: Any = run.plan.env
+    env = run.plan.env
+    if not isinstance(env, LiveEnvironment):
+        return None
     keys = [
         key
-        for key in (env.metrics if hasattr(env, "info_keys") else ())
+        for key in env.metrics
         if key not in env.info_keys and not np.nan_to_num(run.totals.curves[key].mean).any()
     ]
     return (
@@ -104,7 +105,7 @@ def _find_distant_prior(run: FinishedRun) -> str | None:
 def find_missing_feedback(run: FinishedRun) -> str | None:
     """Return whether the agent never met a reward, or seldom ended an episode in time."""
     env, counts, share = run.plan.env, run.totals.counts, run.timeout_share
-    if share > 0.5 and getattr(env, "uses_default_time_limit", False):
+    if share > 0.5 and isinstance(env, LiveEnvironment) and env.uses_default_time_limit:
         return (
             f"Most episodes timed out: {share:.0%} reached the default limit"
             f" ({_format_limit(run)}), which applies because the environment registers none."
@@ -117,12 +118,21 @@ def find_missing_feedback(run: FinishedRun) -> str | None:
     if (
         share > 0.5
         and env.actions
+        and _may_terminate(run)
         and run.totals.schema.get_curve("length").direction == "minimize"
     ):
         return (
             f"Most episodes timed out: {share:.0%} reached the time limit ({_format_limit(run)})."
         )
     return None
+
+
+def _may_terminate(run: FinishedRun) -> bool:
+    """Return False for a fixed horizon. A Gymnasium task has no way to declare its goal."""
+    env, model = run.plan.env, run.plan.model
+    if env.has_goal or isinstance(env, LiveEnvironment) or run.timeout_share < 1:
+        return True
+    return model is not None and bool(model.terminal.any())
 
 
 def _format_limit(run: FinishedRun) -> str:

@@ -13,7 +13,6 @@ from pipeline.config.schema.jobs import Job, Sweep
 from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.agent import is_neural
 from pipeline.core.errors import DivergenceError, TestbedError
-from pipeline.figures.run_figure import RunFigure
 from pipeline.figures.styles import get_run_color
 from pipeline.inputs.code.user_modules import Source
 from pipeline.inputs.secrets.redaction import redact_secrets
@@ -84,8 +83,7 @@ def _create_job_record(job: Job, sweep: Sweep, modules: list[str], description: 
     return replace(record, tags=tags, params=params, files=files)
 
 
-def create_run_record(job: Job, sweep: Sweep) -> Record:
-    config = RunConfig.from_dict(job.config)
+def create_run_record(job: Job, config: RunConfig, sweep: Sweep) -> Record:
     record = _create_job_record(job, sweep, config.modules, descriptions.describe_run(job, sweep))
     tags = record.tags | ({"rerun_of": job.rerun_of} if job.rerun_of else {})
     tags |= {"trial_of": job.trial_of} if job.trial_of else {}
@@ -102,14 +100,11 @@ def add_identity(
     return replace(record, tags=record.tags | identity.create_tags(), files=record.files | files)
 
 
-def create_imported_record(
-    job: Job, sweep: Sweep, source: str, figures: Mapping[str, RunFigure]
-) -> Record:
+def create_imported_record(job: Job, sweep: Sweep, source: str) -> Record:
     """Return the run of another program's results. `source` is monitor or table."""
     sentence = f"{job.config['replicates']:,} replicates that were imported from another program."
     record = _create_job_record(job, sweep, [], sentence)
-    tags = record.tags | {"imported": source}
-    return replace(record, tags=tags, files=record.files | dict(figures))
+    return replace(record, tags=record.tags | {"imported": source})
 
 
 def mark_failed(record: Record, error: Exception, traceback: str) -> Record:
@@ -126,12 +121,11 @@ def mark_finished(
     simulation: Simulation,
     totals: Aggregate,
     bands: dict[str, Band],
-    figures: Mapping[str, RunFigure],
     diagnosis: str | None,
     is_server: bool = False,
 ) -> Record:
     """Add a job's results to its record. `is_server` says where the record will be stored."""
-    env, files = simulation.env, record.files | dict(figures)
+    env, files = simulation.env, dict(record.files)
     if layout := env.get_grid_layout():
         files["map.txt"] = "".join(f"{''.join(row)}\n" for row in layout.tiles.astype(str))
     if is_neural(agent := simulation.plan.agent):

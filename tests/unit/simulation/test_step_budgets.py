@@ -10,7 +10,7 @@ from pipeline.core.task import Budget
 from pipeline.plugin import Metric
 from pipeline.simulation.block import VALID_ROWS, Control
 from pipeline.simulation.recording.episode_recorder import EpisodeRecorder, StepLog
-from pipeline.stages.aggregate.scalars import compute_curve_scalars
+from pipeline.stages.reduction.scalars import compute_curve_scalars
 from tests.step_budget_rule import compute_expected_curve, compute_expected_scores
 from tests.unit.simulation.test_loop import Idle, Scripted, run_plan
 

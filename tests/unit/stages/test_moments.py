@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from pipeline.stages.aggregate.moments import Moments, combine_groups
+from pipeline.stages.reduction.moments import Moments, combine_groups
 
 
 @given(st.integers(0, 1000), st.integers(1, 6), st.booleans())

@@ -6,7 +6,7 @@ from PIL import Image
 
 from pipeline.stages.aggregate import aggregate
 from pipeline.stages.moving_average import moving_average
-from pipeline.stages.plot import plot
+from pipeline.stages.plot import create_figures, plot
 from pipeline.stages.simulate import simulate
 from tests.helpers import compose_config
 
@@ -19,8 +19,7 @@ def plot_run(name, line):
     simulation = simulate(compose_config(f"{line} compile=false"))
     totals = aggregate(simulation)
     bands = moving_average(totals.curves, 5, totals.schema)
-    figures = plot(name, simulation.config, simulation.env, totals, bands)
-    return {file_name: figure.render_png() for file_name, figure in figures.items()}
+    return plot(create_figures(name, simulation.config, simulation.env, totals, bands))
 
 
 @pytest.mark.parametrize(

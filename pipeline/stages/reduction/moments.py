@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -39,13 +39,13 @@ class Moments:
 
     def merge_moments(self, other: Moments) -> Moments:
         """Combine two sets of replicates (Chan, Golub & LeVeque, 1979). Reuses `self.squares`."""
-        own_count: Any = self.size if self.counts is None else self.counts
-        other_count: Any = other.size if other.counts is None else other.counts
-        total_count = own_count + other_count
-        share = other_count / np.maximum(total_count, 1)
+        left_count = self.size if self.counts is None else self.counts
+        right_count = other.size if other.counts is None else other.counts
+        total_count = left_count + right_count
+        share = right_count / np.maximum(total_count, 1)
         difference = other.mean - self.mean
-        self.squares += other.squares + difference * difference * (own_count * share)
-        counts = None if self.counts is None else total_count
+        self.squares += other.squares + difference * difference * (left_count * share)
+        counts = None if self.counts is None else np.asarray(total_count)
         return Moments(self.size + other.size, counts, self.mean + difference * share, self.squares)
 
 
@@ -100,7 +100,7 @@ def combine_groups(groups: Sequence[Moments]) -> Curve:
         if group.counts is not None and total.counts is not None:
             # The mean is a ratio of sums, so a group contributes in proportion to its values.
             row *= (group.counts / group.size) / (np.maximum(total.counts, 1) / total.size)
-    count: Any = total.size if total.counts is None else total.counts
+    count = total.size if total.counts is None else total.counts
     stderr = np.sqrt(total.squares / (count * (count - 1))) if total.size > 1 else None
     mean = total.mean if total.counts is None else np.where(total.counts > 0, total.mean, np.nan)
     return Curve(mean, stderr, deviations, np.array([group.size for group in groups]))

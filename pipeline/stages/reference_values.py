@@ -1,7 +1,6 @@
-"""The returns of the best and the random policy, and curves that depend on the task alone."""
+"""The returns of the best and the random policy, which depend on the task alone."""
 
 import json
-from typing import Any
 
 from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.arrays import Array
@@ -40,8 +39,3 @@ def compute_reference_values(
         "random_value": _random_values[key],
     }
     return {name: float(value) for name, value in values.items() if value is not None}, {}
-
-
-def compute_reference_curves(env: Environment, row_count: int) -> dict[str, dict[str, Any]]:
-    """Return the environment's theoretical curves; see `Aggregate.reference_curves`."""
-    return env.get_reference_curves(row_count) if hasattr(env, "get_reference_curves") else {}

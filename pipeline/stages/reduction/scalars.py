@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pipeline.core.arrays import Array, Floats
+from pipeline.core.capabilities import ChangingBandit
+from pipeline.core.environment import Environment
 from pipeline.core.metrics import PART_COUNT, MetricSpec, declare_scalars
 from pipeline.simulation.block import EXTENT, LENGTH, Batch, Block
 from pipeline.simulation.evaluation.exact import (
@@ -15,9 +17,8 @@ from pipeline.simulation.evaluation.exact import (
     replace_masked_values,
 )
 from pipeline.simulation.plan import SimulationPlan
-from pipeline.simulation.recording.metrics import TOTAL_REWARD
-from pipeline.stages.aggregate.arms import summarize_arms
-from pipeline.stages.aggregate.part_means import compute_part_means
+from pipeline.simulation.recording.metrics import BEST_ARM_PROBABILITY, TOTAL_REWARD
+from pipeline.stages.reduction.part_means import compute_part_means
 
 
 @dataclass
@@ -81,6 +82,28 @@ def compute_scores(plan: SimulationPlan, model: ExpectedModel | None, batch: Bat
     return np.stack(scores, axis=1)
 
 
+def _summarize_arms(
+    env: Environment, block: Block, step_count: int
+) -> tuple[dict[str, Floats], dict[str, Floats]]:
+    """Return scalars [replicate], and shares that are summed over replicates.
+
+    The shares are by the rank of an arm's final mean, or by arm on a contextual bandit.
+    """
+    pulls = block.visits[:, 0]
+    if env.observation_size:
+        return {}, {"arm_shares": pulls.sum(axis=0) / step_count}
+    ranks = np.argsort(-block.means, axis=1, kind="stable")
+    sums = {"pull_shares": np.take_along_axis(pulls, ranks, axis=1).sum(axis=0) / step_count}
+    # An agent recommends its greedy arm, or without a table its most pulled one. Ties are split.
+    preferences = block.values[:, -1, 0] if block.values.size else pulls
+    is_recommended = preferences == preferences.max(axis=1, keepdims=True)
+    shares = is_recommended / is_recommended.sum(axis=1, keepdims=True)
+    if isinstance(env, ChangingBandit) and env.change_every:  # pulls by final rank say little
+        sums["recommendation_shares"] = np.take_along_axis(shares, ranks, axis=1).sum(axis=0)
+    is_best = block.means == block.means.max(axis=1, keepdims=True)
+    return {BEST_ARM_PROBABILITY.name: (shares * is_best).sum(axis=1)}, sums
+
+
 def summarize_batch(
     plan: SimulationPlan, model: ExpectedModel | None, replicates: range, batch: Batch
 ) -> Summary:
@@ -103,7 +126,7 @@ def summarize_batch(
             masks = model.action_masks if model else True
             sums["policy"] = compute_greedy_policies(values, masks).sum(axis=0)
     if block.means.size:
-        arm_columns, arm_sums = summarize_arms(plan.env, block, plan.budget.count)
+        arm_columns, arm_sums = _summarize_arms(plan.env, block, plan.budget.count)
         columns, sums = columns | arm_columns, sums | arm_sums
     start = 0
     for name, shape in plan.export_shapes.items():

@@ -1,0 +1,89 @@
+"""Reduces the replicates of one partition in the thread that trains them, so few are in memory."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.config.schema.run_config import RunConfig
+from pipeline.core.arrays import Array, Floats, Integers
+from pipeline.core.errors import DivergenceError
+from pipeline.simulation.block import FIRST_METRIC, Batch
+from pipeline.simulation.evaluation.exact import ExpectedModel
+from pipeline.simulation.plan import SimulationPlan
+from pipeline.stages.reduction.moments import Moments
+from pipeline.stages.reduction.scalars import Summary, average_rows, summarize_batch
+
+MAX_TRACE_COUNT, _MAX_TRACE_POINTS = 100, 200
+
+
+class PartitionResult(NamedTuple):
+    moments: list[dict[str, Moments]]  # of each group, by curve name
+    summary: Summary
+    traces: list[dict[str, Array]]  # of each batch, by curve name
+
+
+def reduce_partition(
+    config: RunConfig,
+    plan: SimulationPlan,
+    model: ExpectedModel | None,
+    groups: list[range],
+    batches: Iterator[tuple[range, Batch]],
+) -> PartitionResult:
+    """Reduce `batches`, each with its replicate indices, which together cover `groups`."""
+    indices, row_count = plan.curve_indices, plan.budget.count
+    moments = [
+        {
+            name: Moments.create_empty(row_count, index >= FIRST_METRIC)
+            for name, index in indices.items()
+        }
+        for _ in groups
+    ]
+    summary, traces = Summary(), []
+    for replicates, batch in batches:
+        block = batch.block
+        for group, group_moments in zip(groups, moments, strict=True):
+            start, stop = (max(edge - replicates.start, 0) for edge in (group.start, group.stop))
+            for name, index in indices.items():
+                group_moments[name].add_replicates(block.curves[start:stop], index)
+        check_finite(config, "rewards", block.total_rewards)
+        values = np.maximum(block.values, 0) if plan.env.masks_actions else block.values
+        masked = ", in which a masked action is -inf," * plan.env.masks_actions
+        check_finite(
+            config, f"learned values{masked}", values, block.exports, *batch.weights.values()
+        )
+        summary.merge_summary(summarize_batch(plan, model, replicates, batch))
+        if replicates.start < MAX_TRACE_COUNT:
+            curves = block.curves[: MAX_TRACE_COUNT - replicates.start]
+            traces.append({name: bin_rows(curves[:, index]) for name, index in indices.items()})
+    return PartitionResult(moments, summary, traces)
+
+
+def get_trace_edges(row_count: int) -> Integers:
+    point_count = min(row_count, _MAX_TRACE_POINTS)
+    return np.arange(point_count + 1) * row_count // point_count
+
+
+def bin_rows(values: Floats) -> Array:
+    """Average values [replicate, row] to float32 [replicate, point], without NaN entries."""
+    edges = get_trace_edges(values.shape[1])
+    means = np.add.reduceat(values, edges[:-1], axis=1) / np.diff(edges)
+    for point in np.flatnonzero(np.isnan(means).any(axis=0)):
+        means[:, point] = average_rows(values[:, edges[point] : edges[point + 1]])
+    return means.astype(np.float32)
+
+
+def check_finite(config: RunConfig, description: str, *arrays: Array) -> None:
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise create_divergence_error(config, f"{description} became NaN or infinite")
+
+
+def create_divergence_error(config: RunConfig, cause: str) -> DivergenceError:
+    """Name the options that probably caused the NaN or infinite results."""
+    options = {f"env.{key}": value for key, value in config.env.options.items()}
+    options |= {f"agent.{key}": value for key, value in config.agent.options.items()}
+    huge = [key for key, value in options.items() if isinstance(value, float) and abs(value) > 1e30]
+    rates = [key for key in ("agent.learning_rate", "agent.step_size") if options.get(key)]
+    suspects = " or ".join(f"{key}={options[key]}" for key in huge or rates)
+    advice = f"Try a value below {suspects}." if suspects else "Check the options of env and agent."
+    return DivergenceError(f"The run diverged: {cause}. {advice}")
