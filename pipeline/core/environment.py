@@ -164,8 +164,6 @@ class LiveEnvironment(Environment):
     observation_space: Space[object]  # as registered, before any indexing or flattening
     action_space: Space[object]
     action_size = 0  # of a Box, for which `actions` is 0
-    action_low: Floats | None = None  # [action_size]
-    action_high: Floats | None = None
     metrics: dict[str, Metric]  # by key of `info`
     info_keys: tuple[str, ...]  # of the first step's `info`; later steps may have others
     uses_global_generators: bool  # it draws from `random` or `numpy.random`, which threads share

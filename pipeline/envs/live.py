@@ -91,8 +91,7 @@ class LiveEnv(LiveEnvironment):
         self.action_space = adapter.env.action_space
         self.actions = adapter.action_count
         if not self.actions:
-            box = adapter.action_space
-            self.action_size, self.action_low, self.action_high = len(box.low), box.low, box.high
+            self.action_size = len(adapter.action_space.low)
 
     def _describe_registration(self, adapter: Any) -> None:
         spec, limit = gymnasium.spec(adapter.unwrapped.spec.id), self.max_episode_steps

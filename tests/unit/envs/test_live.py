@@ -87,7 +87,9 @@ def test_finite_actions_are_numbered():
 def test_box_actions_are_reshaped_and_clipped():
     env = create_env("BoxActions")
     assert (env.actions, env.action_size) == (0, 2)
-    assert (env.action_low.tolist(), env.action_high.tolist()) == ([-1, -1], [2, 2])
+    with env.make_gymnasium() as adapter:
+        box = adapter.action_space
+    assert (box.low.tolist(), box.high.tolist()) == ([-1, -1], [2, 2])
     assert run_episode(env, action=np.array([0.5, 7.0]))[0].reward == 2.5
 
 

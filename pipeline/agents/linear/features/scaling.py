@@ -65,7 +65,7 @@ class VectorScaler(_Scaler):
 def create_scaler(task: Task, low: Bound = None, high: Bound = None) -> StateScaler | VectorScaler:
     """Return a compiled object whose `scale_state(state)` is a point [dimensions] in [0, 1].
 
-    The next call overwrites that point. Raises InputError if a component has no finite range.
+    Raises InputError if a component has no finite range.
     """
     if select_observation_type(task) == "discrete":
         return StateScaler(task)

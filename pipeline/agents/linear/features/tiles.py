@@ -1,4 +1,4 @@
-"""Tile coding (section 9.5.4), which is the default of the control agents on vectors."""
+"""Features of grid cells: state aggregation (section 9.3) and tile coding (section 9.5.4)."""
 
 from typing import Annotated
 
@@ -21,6 +21,29 @@ MaxSize = Annotated[int, Field(ge=1, le=MAX_ARRAY_SIZE)]
 _MAX_TILES_PER_FEATURE = 10_000
 # A multiplicative hash whose products fit 64 bits, so that Python and machine code agree.
 _HASH_MODULUS, _HASH_MULTIPLIER = 2**31 - 1, 1_583_458_089
+
+
+@compiled
+class StateAggregation(ScaledFeatures):
+    """One feature for each cell of a grid with `groups` equal intervals in each dimension."""
+
+    active_count = 1
+
+    def __init__(
+        self, task: Task, groups: Annotated[int, Field(ge=1)], low: Bound = None, high: Bound = None
+    ) -> None:
+        super().__init__(task, low, high)
+        dimensions = self.scaler.dimensions
+        self.groups, self.size = groups, groups**dimensions
+        subject = f"features.groups={groups} in {dimensions} dimensions gives {{}} features"
+        check_size(self.size, subject, "use fewer groups")
+
+    def encode_state(self, state: Observation, indices: Integers, values: Floats) -> None:
+        point, cell = self.scaler.refresh_point(state), 0
+        for dimension in range(len(point)):
+            group = int(point[dimension] * self.groups + EDGE_TOLERANCE)
+            cell = cell * self.groups + min(group, self.groups - 1)
+        indices[0], values[0] = cell, 1.0
 
 
 @compiled
