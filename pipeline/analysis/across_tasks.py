@@ -224,8 +224,7 @@ def _compare_settings(
         Improvement(
             a,
             b,
-            task_statistics.compute_improvement_probability(scores[a], scores[b], bootstrap),
-            task_statistics.compute_task_probabilities(scores[a], scores[b]),
+            *task_statistics.compute_improvement_probability(scores[a], scores[b], bootstrap),
             Interval(*difference),
             p_adjusted,
         )

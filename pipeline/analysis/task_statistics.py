@@ -188,28 +188,21 @@ def _compute_win_rates(values: Floats, opponents: Floats) -> Floats:
     return wins / (2 * len(ordered))
 
 
-def compute_task_probabilities(a: Sequence[TaskScores], b: Sequence[TaskScores]) -> Floats:
-    """Return P(a score of `a` exceeds a score of `b`) by [task]."""
-    return np.array(
-        [_compute_win_rates(x.values, y.values).mean() for x, y in zip(a, b, strict=True)]
-    )
-
-
 def compute_improvement_probability(
     a: Sequence[TaskScores], b: Sequence[TaskScores], bootstrap: Bootstrap
-) -> Interval:
-    """Return the mean over tasks of P(a score of `a` exceeds a score of `b`)."""
+) -> tuple[Interval, Floats]:
+    """Return P(a score of `a` exceeds a score of `b`): its mean over tasks, and by [task]."""
     size = min(count_replicates(a), count_replicates(b))
     probabilities, residuals = [], []
     # To first order, a resample changes it by the change of a's win rate minus that of b's.
     for own, other in (a, b), (b, a):
         rates = [_compute_win_rates(x.values, y.values) for x, y in zip(own, other, strict=True)]
         resamples = np.mean(bootstrap.resample_means(own, rates), axis=0)
-        probabilities.append(float(np.mean([task_rates.mean() for task_rates in rates])))
+        probabilities.append(np.array([task_rates.mean() for task_rates in rates]))
         residuals.append(compute_residuals(resamples, count_replicates(own)))
     first, second = residuals
     covariance = statistics.compute_covariance_weight(size - 1) * (first @ second)
     variance = first @ first + second @ second - 2 * covariance
-    return Interval(
-        probabilities[0], *_bound_fraction(probabilities[0], variance, size, len(a)).tolist()
-    )
+    mean = float(probabilities[0].mean())
+    low, high = _bound_fraction(mean, variance, size, len(a)).tolist()
+    return Interval(mean, low, high), probabilities[0]

@@ -24,14 +24,14 @@ def check_report_options(comparison: Comparison, explicit_keys: Collection[str])
 
     Any other one becomes a note, because an error would cost a finished sweep its report.
     """
-    messages = find_ineffective_options(comparison)
+    messages = _find_ineffective_options(comparison)
     for key, message in messages.items():
         if any(explicit.split(".")[:2] == ["report", key] for explicit in explicit_keys):
             raise InputError(message)
     return replace(comparison, notes=[*comparison.notes, *map(ExecutionNote, messages.values())])
 
 
-def find_ineffective_options(comparison: Comparison) -> dict[str, str]:
+def _find_ineffective_options(comparison: Comparison) -> dict[str, str]:
     """Return a message for each such option of `comparison.report`, before labels are applied."""
     report = comparison.report
     named = report.labels, report.order, report.colors, report.curves, report.x, report.y

@@ -17,7 +17,7 @@ def test_only_identical_settings_score_the_same():
     line = describe_scores(a=[-13] * 20, b=[-13] * 20, c=[-17] * 18 + [-1000] * 2)[0]
     assert "a scores the same as b. a leads but cannot be told apart from c." in line
     line = describe_scores(a=[-13] * 20, b=[-13] * 20, c=[-17] * 20)[0]
-    assert "a scores the same as b. It is ahead of the others." in line
+    assert "a scores the same as b. a is ahead of the others." in line
     assert describe_scores(a=[1, 2], b=[1, 2])[0].endswith("from b: they score the same.")
     assert "the same" not in describe_scores(a=[0, 2], b=[1, 1])[0]
 
