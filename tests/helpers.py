@@ -1,6 +1,7 @@
 """What many tests share: composing configs, running the real command, reading the real store."""
 
 import contextlib
+import importlib.util
 import io
 import os
 import shlex
@@ -113,6 +114,23 @@ def list_running_runs(location):
     if not isinstance(location, str) and not (location / "mlflow.db").exists():
         return []
     return list_runs(location, "tags.kind = 'run' and attributes.status = 'RUNNING'")
+
+
+def load_module_copy(module):
+    """Return a second instance of `module`, with the state that it has in a new process."""
+    copy = importlib.util.module_from_spec(module.__spec__)
+    module.__spec__.loader.exec_module(copy)
+    return copy
+
+
+def reset_module_state(*modules):
+    """Empty the registries and function caches that are empty in a new process."""
+    for module in modules:
+        for name, initial in vars(load_module_copy(module)).items():
+            if isinstance(initial, dict | set) and not initial:
+                getattr(module, name).clear()
+            elif hasattr(initial, "cache_clear") and initial.__module__ == module.__name__:
+                getattr(module, name).cache_clear()
 
 
 def find_free_port():

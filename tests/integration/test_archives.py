@@ -9,12 +9,13 @@ import pytest
 
 from pipeline import api
 from pipeline.tracking import lookup
-from pipeline.tracking.archive import importing as archive_import
 from pipeline.tracking.backends.backend import RunUpdate
+from pipeline.tracking.backends.sqlite_tables import SqliteBackend
 from tests.archives import describe_store
 from tests.commands import add_payout_env, get_sweep_id, query_runs, run_in_process
 from tests.helpers import ROOT, Server, open_store, run_command
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
 TINY = "replicates=3 report.formats=[svg]"
 
 
@@ -70,15 +71,16 @@ def test_the_cache_does_not_trust_an_archive(source, tmp_path):
 
 @pytest.mark.parametrize("completed_count", [0, 5])
 def test_an_interrupted_import_can_be_repeated(source, expected, tmp_path, completed_count):
-    write_run, remaining = archive_import._write_run, iter(range(completed_count))
+    update_run, run_ids = SqliteBackend.update_run, set()
 
-    def interrupt_write(*arguments):
-        if next(remaining, None) is None:
+    def interrupt_write(backend, run_id, update):
+        run_ids.add(run_id)
+        if len(run_ids) > completed_count:
             raise OSError("No space left on device")
-        write_run(*arguments)
+        update_run(backend, run_id, update)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(archive_import, "_write_run", interrupt_write)
+        patch.setattr(SqliteBackend, "update_run", interrupt_write)
         run_in_process(f"import {source}/all.zip", status=1)
     run_in_process("list")
     run_in_process(f"import {source}/all.zip")

@@ -16,6 +16,7 @@ from tests.commands import (
 )
 from tests.helpers import SMALL, add_gated_agent, open_store, run_command
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
 LAKE = "env=frozenlake episodes=60 replicates=6 evaluation.points=3"
 
 

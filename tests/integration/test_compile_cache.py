@@ -7,14 +7,14 @@ import pytest
 from pipeline.config import targets
 from pipeline.simulation.backends.numba import compiler
 from pipeline.simulation.backends.numba.fingerprint import compute_fingerprint
+from tests.helpers import load_module_copy
 
 
 @pytest.mark.parametrize("suffix", ["nbc", "nbi"])
 @pytest.mark.parametrize("kept_share", [0, 0.5])
 def test_a_truncated_cache_file_is_written_again(tmp_path, monkeypatch, suffix, kept_share):
     def run_function():
-        monkeypatch.setattr(compiler, "_entry_points", {})  # as in a new process
-        return compiler.compile_function(function, 1)(1)
+        return load_module_copy(compiler).compile_function(function, 1)(1)
 
     monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path / "cache"))
     (tmp_path / "increment.py").write_text("def add_one(value):\n    return value + 1\n")

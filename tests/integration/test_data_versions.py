@@ -8,6 +8,8 @@ SOURCE = """
 from pathlib import Path
 from pipeline.plugin import Bandit, InputFile
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 class Listed(Bandit):
     def __init__(self, path: ANNOTATION):
         super().__init__(2)

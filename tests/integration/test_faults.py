@@ -24,6 +24,7 @@ from tests.helpers import (
     wait_until,
 )
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
 GATED = f"run -m agent=gated agent.number=1,2,3 {SMALL}"
 
 

@@ -23,6 +23,8 @@ BANDIT = """
 import importlib, os, random, time
 import numpy as np
 from pipeline.plugin import Bandit, InputFile, compiled
+
+pytestmark = pytest.mark.usefixtures("blank_figures")
 {header}
 class Payout(Bandit):
     def __init__(self{parameters}):

@@ -16,6 +16,7 @@ from tests.helpers import (
     wait_until,
 )
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
 LAUNCHERS = [("joblib", "joblib"), ("submitit_local", "submitit")]
 
 

@@ -12,6 +12,7 @@ from pipeline.tracking.runs import liveness
 from tests.commands import query_runs, run_in_process
 from tests.helpers import open_store
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
 TINY = "replicates=3 steps=20 report.formats=[svg]"
 
 

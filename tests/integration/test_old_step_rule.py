@@ -2,6 +2,7 @@
 
 import zipfile
 
+import pandas as pd
 import pytest
 
 from pipeline import api
@@ -37,7 +38,7 @@ def test_the_rules_are_not_pooled_ranked_aggregated_or_reused(tmp_path):
     assert len(panels) == 4
     for title, run_ids in panels.items():
         assert run_ids.isdisjoint(new_ids) if "old step rule" in title else run_ids <= new_ids
-    assert [task.title for task in result._comparison.aggregate.tasks] == [
+    assert pd.read_csv(result.folder / "reference_scores.csv")["title"].tolist() == [
         "frozenlake, 200 steps",
         "cliffwalking, 200 steps",
     ]

@@ -3,6 +3,7 @@
 import ntpath
 import sys
 import tomllib
+from dataclasses import replace
 from pathlib import PureWindowsPath
 from types import SimpleNamespace
 
@@ -48,7 +49,12 @@ def test_without_tensorflow_only_a_neural_agent_is_refused(tmp_path, monkeypatch
     assert "hidden" in run_in_process("describe agent=dqn")
 
 
-def test_a_report_on_a_share_is_shown_by_its_full_path(monkeypatch):
+def test_a_report_on_a_share_is_shown_by_its_full_path(monkeypatch, blank_figures):
+    directory, print_outcome = PureWindowsPath(r"\\server\share\outputs"), terminal.print_outcome
     monkeypatch.setattr(terminal, "os", SimpleNamespace(path=ntpath))
-    path = PureWindowsPath(r"\\server\share\outputs\report.html")
-    assert terminal._shorten_path(path) == str(path)
+    monkeypatch.setattr(
+        terminal,
+        "print_outcome",
+        lambda outcome: print_outcome(replace(outcome, output_directory=directory)),
+    )
+    assert f"Report: {directory / 'report.html'}\n" in run_in_process(f"run {LAKE}")

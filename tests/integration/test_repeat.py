@@ -16,6 +16,8 @@ from tests.commands import (
 )
 from tests.helpers import ROOT, SMALL, read_artifact, run_command
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 
 def run_git(directory, *arguments):
     identity = ["-c", "user.name=Test", "-c", "user.email=test@example.org"]

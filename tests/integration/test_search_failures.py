@@ -8,6 +8,7 @@ import pytest
 from tests.commands import query_runs, run_in_process
 from tests.helpers import ROOT
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
 SEARCH = "run env.means=[0,1] replicates=2 steps=20 objective=mean_reward"
 RANGE = "agent=fragile agent.rate=interval(0,1)"
 

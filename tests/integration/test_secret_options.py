@@ -24,7 +24,7 @@ from tests.commands import (
     replace_text,
     run_in_process,
 )
-from tests.helpers import open_store, plan_jobs
+from tests.helpers import open_store, plan_jobs, reset_module_state
 
 SECRET = "sk-Zq7xW2kP9vLm"
 SMALL = "compile=false steps=5 replicates=2"
@@ -97,10 +97,7 @@ def write_options(text):
 
 def forget_secrets():
     """Leave the process as a new one finds it."""
-    for state in secret_options._secrets, secrets._option_values, secrets._secret_keys:
-        state.clear()
-    input_files._snapshots.clear()
-    input_files._read_version.cache_clear()
+    reset_module_state(secret_options, secrets, input_files)
 
 
 def run_line(line, status=0):
@@ -150,7 +147,7 @@ def test_runs_with_other_values_are_neither_reused_nor_pooled(monkeypatch):
     runs = query_runs(Path.cwd())
     assert "cached_from" not in runs[2].tags
     assert runs[0].params == runs[1].params != runs[2].params
-    assert len(api.compare(ids[0], ids[3])._comparison.panels) == 2
+    assert api.compare(ids[0], ids[3]).summary["panel"].nunique() == 2
 
 
 @pytest.mark.parametrize(

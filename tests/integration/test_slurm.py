@@ -70,7 +70,6 @@ def test_an_unreachable_controller_is_not_an_empty_queue(add_command, monkeypatc
         esac""",
     )
     monkeypatch.setenv("SQUEUE_PARTITION", "another")
-    monkeypatch.setattr(slurm_queue, "_MAX_POLL_SECONDS", 0)
     Path("count").write_text("0\n")
     states = slurm_queue.SlurmQueue("name", LineMonitor()).wait_for_jobs()
     assert states == {"7_0": "OUT_OF_MEMORY", "7_1": "COMPLETED"}

@@ -178,18 +178,26 @@ def test_both_backends_answer_queries_alike(stores):
         assert backend.restore_run(absent_ids[0]) is None
 
 
-def test_finding_a_sweep_reads_no_other_runs(tmp_path):
+def test_finding_a_sweep_reads_no_other_runs(tmp_path, monkeypatch):
+    connect, operations = sqlite3.connect, []
+
+    def connect_with_counter(*arguments, **options):
+        database = connect(*arguments, **options)
+        database.set_progress_handler(lambda: operations.append(1), 1)
+        return database
+
+    open_store(tmp_path).find_runs(RunQuery())  # creates the file
+    monkeypatch.setattr(sqlite3, "connect", connect_with_counter)
     opened = open_store(tmp_path)
     opened.write_record(replace(RECORD, tags=TAGS | {"sweep": "first"}))
     operation_counts = []
     for run_count in 10, 100:
         for _ in range(run_count):
             opened.write_record(replace(RECORD, tags=TAGS | {"sweep": "other"}))
-        operations = []
-        opened._database._connection.set_progress_handler(lambda: operations.append(1), 1)  # noqa: B023
+        operations.clear()
         assert len(opened.find_runs(RunQuery({"kind": "run", "sweep": "first"}))) == 1
         operation_counts.append(len(operations))
-    assert operation_counts[1] <= operation_counts[0]
+    assert 0 < operation_counts[1] <= operation_counts[0]
 
 
 def test_another_schema_revision_is_named(tmp_path):

@@ -21,6 +21,7 @@ from pipeline.tracking.runs.annotations import get_user_tags
 from tests.commands import run_in_process
 from tests.helpers import get_digests, open_store
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
 TINY = "replicates=3 steps=20 compile=false"
 SECRET = "Zq7xW2kP9v"
 

@@ -13,6 +13,7 @@ from pipeline.tracking.backends.connection import load_mlflow
 from tests.commands import get_artifact_path, query_runs, run_in_process
 from tests.helpers import open_store
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
 SWEEP = "run replicates=3 steps=20 compile=false tracking.name=first"
 
 

@@ -16,6 +16,7 @@ from pipeline import api
 from tests.commands import query_runs, run_in_process
 from tests.helpers import ROOT, read_artifact
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
 BANDIT = "params.env = 'bandit'"
 
 

@@ -63,7 +63,13 @@ def test_no_digest_depends_on_a_secret(monkeypatch):
 
 
 @given(st.lists(st.binary(max_size=5).filter(lambda line: b"\r" not in line)))
-def test_line_ends_do_not_count_wherever_a_chunk_ends(tmp_path, monkeypatch, lines):
-    monkeypatch.setattr(digests, "_CHUNK_BYTES", 3)
+def test_line_ends_do_not_count(tmp_path, lines):
     (path := tmp_path / "data").write_bytes(b"\r\n".join(lines))
     assert digests.hash_file(path) == digests.hash_content(b"\n".join(lines))
+
+
+def test_line_ends_do_not_count_wherever_a_read_ends(tmp_path):
+    """Any read of up to 20 MB ends inside a CRLF in one of these files."""
+    for prefix in b"", b"a":
+        (path := tmp_path / "data").write_bytes(prefix + b"\r\n" * 10**7)
+        assert digests.hash_file(path) == digests.hash_content(prefix + b"\n" * 10**7)

@@ -12,6 +12,7 @@ from pipeline.inputs.secrets.redaction import (
     redact_secrets,
     redact_uri,
 )
+from tests.helpers import reset_module_state
 
 SECRET = "Zq7xW2kP9v"
 URIS = [
@@ -34,8 +35,10 @@ URIS = [
 
 
 @pytest.fixture(autouse=True)
-def empty_registry(monkeypatch):
-    monkeypatch.setattr(secrets, "_secret_values", set())
+def empty_registry():
+    reset_module_state(secrets)
+    yield
+    reset_module_state(secrets)
 
 
 @pytest.mark.parametrize("uri", URIS)
