@@ -196,7 +196,7 @@ def _find_compressed_tasks(
         index
         for index, task in enumerate(zip(*scores, strict=True))
         if 0 < spreads[index].round(_DECIMALS) < _MAX_COMPRESSED_SHARE * spreads.max()
-        and np.ptp(np.percentile(np.concatenate([own.values for own in task]), [25, 75]))
+        and np.ptp(np.percentile(np.concatenate([cell.values for cell in task]), [25, 75]))
         < _MAX_COMPRESSED_RANGE
     )
 

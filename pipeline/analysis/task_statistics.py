@@ -195,11 +195,11 @@ def compute_improvement_probability(
     size = min(count_replicates(a), count_replicates(b))
     probabilities, residuals = [], []
     # To first order, a resample changes it by the change of a's win rate minus that of b's.
-    for own, other in (a, b), (b, a):
-        rates = [_compute_win_rates(x.values, y.values) for x, y in zip(own, other, strict=True)]
-        resamples = np.mean(bootstrap.resample_means(own, rates), axis=0)
+    for left, right in (a, b), (b, a):
+        rates = [_compute_win_rates(x.values, y.values) for x, y in zip(left, right, strict=True)]
+        resamples = np.mean(bootstrap.resample_means(left, rates), axis=0)
         probabilities.append(np.array([task_rates.mean() for task_rates in rates]))
-        residuals.append(compute_residuals(resamples, count_replicates(own)))
+        residuals.append(compute_residuals(resamples, count_replicates(left)))
     first, second = residuals
     covariance = statistics.compute_covariance_weight(size - 1) * (first @ second)
     variance = first @ first + second @ second - 2 * covariance

@@ -40,7 +40,7 @@ def _merge_panels(panels: Sequence[Panel], report: ReportOptions) -> Panel:
     members = [(panel, setting) for panel in panels for setting in panel.all_settings]
     parts = [[setting.name, *panel.title.split(", ")] for panel, setting in members]
     common = [part for part in parts[0] if all(part in others for others in parts)]
-    names = [", ".join(part for part in own if part not in common) for own in parts]
+    names = [", ".join(part for part in name_parts if part not in common) for name_parts in parts]
     names = number_duplicates([get_label(report, name) for name in names])
     renamed = list(zip(names, (setting for _, setting in members), strict=True))
     first = next((panel for panel in panels if panel.settings), panels[0])
@@ -69,7 +69,7 @@ def _merge_panels(panels: Sequence[Panel], report: ReportOptions) -> Panel:
 def sort_names(names: Iterable[str], report: ReportOptions) -> list[str]:
     """Return the distinct `names`, with those of `report.order` first."""
     distinct = dict.fromkeys(names)
-    candidates = (own for name in report.order or () for own in (name, get_label(report, name)))
+    candidates = (text for name in report.order or () for text in (name, get_label(report, name)))
     first = [name for name in candidates if name in distinct]
     return list(dict.fromkeys([*first, *distinct]))
 

@@ -162,7 +162,9 @@ def _compare_options(panels: list[Panel], max_rows: int) -> dict[str, object]:
         | {"seed": setting.seeds, "replicates": setting.replicates}
         for _, setting in settings
     ]
-    rows = [{key: names.format_value(value) for key, value in own.items()} for own in values]
+    rows = [
+        {key: names.format_value(value) for key, value in options.items()} for options in values
+    ]
     first_values = {key: value for row in reversed(rows) for key, value in row.items()}
     common = {
         key: value
@@ -174,6 +176,6 @@ def _compare_options(panels: list[Panel], max_rows: int) -> dict[str, object]:
         for row in rows
     ]
     return {
-        "settings": [(*pair, own) for pair, own in zip(settings, differing, strict=True)],
+        "settings": [(*pair, options) for pair, options in zip(settings, differing, strict=True)],
         "common": common,
     }

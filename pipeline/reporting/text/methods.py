@@ -37,7 +37,9 @@ def describe_methods(comparison: Comparison) -> str:
         *(_describe_curves(comparison) if settings else ()),
     ]
     if comparison.versions:
-        versions = (f"{name} {' and '.join(own)}" for name, own in comparison.versions.items())
+        versions = (
+            f"{name} {' and '.join(numbers)}" for name, numbers in comparison.versions.items()
+        )
         runs = "simulated runs" if any(setting.is_imported for setting in settings) else "runs"
         sentences.append(f"The {runs} were made with {', '.join(versions)} installed.")
     return " ".join(sentences)
@@ -82,7 +84,7 @@ def _format_search(setting: Setting) -> str | None:
     if not isinstance(setting.tuning, Tuned):
         return None
     search, study = setting.tuning
-    ranges = ", ".join(f"{key} ({format_range(own)})" for key, own in study.ranges.items())
+    ranges = ", ".join(f"{key} ({format_range(bounds)})" for key, bounds in study.ranges.items())
     return (
         f"Optuna's {search.sampler} searched {ranges} for the best {study.metric} on seed"
         f" {search.search_seed}"
@@ -98,7 +100,9 @@ def _describe_design(panels: Sequence[Panel], settings: Sequence[Setting]) -> st
     names = [{setting.name for setting in panel.all_settings} for panel in panels]
     setting_count = len(set().union(*names))
     verb = "report" if any(setting.is_imported for setting in settings) else "ran"
-    coverage = ", not all of them on every task" * any(len(own) < setting_count for own in names)
+    coverage = ", not all of them on every task" * any(
+        len(present) < setting_count for present in names
+    )
     tasks = _format_list(_format_task(panel, _list_data_sources(panel)) for panel in panels)
     return f"We {verb} {format_count(setting_count, 'setting')} on {tasks}{coverage}."
 
@@ -116,7 +120,9 @@ def _describe_replicates(panels: Sequence[Panel], settings: Sequence[Setting]) -
         is_replicated = any(setting.replicates > 1 for setting in simulated)
         replicates = _format_replicates(simulated, "independent " * is_replicated + "replicate")
         groups = _group_names(panels, _format_seeds)
-        seeds = ", and from ".join(text + f" for {own}" * (len(groups) > 1) for text, own in groups)
+        seeds = ", and from ".join(
+            text + f" for {names}" * (len(groups) > 1) for text, names in groups
+        )
         yield (
             f"Each {'simulated ' * bool(imported)}setting had {replicates}{scope}, whose random"
             f" streams derive from {seeds}."
@@ -170,11 +176,11 @@ def _describe_tuning(panels: Sequence[Panel], settings: Sequence[Setting]) -> It
     panels_by_efforts = defaultdict(list)
     for panel in filter(lambda panel: panel.settings, panels):
         panels_by_efforts[describe_efforts(panel.settings, _MAX_LISTED)].append(panel)
-    for efforts, own in panels_by_efforts.items():
-        if len(own) == len(panels):
-            yield f"{'On each task' if len(own) > 1 else 'Of these settings'}, {efforts}."
+    for efforts, group in panels_by_efforts.items():
+        if len(group) == len(panels):
+            yield f"{'On each task' if len(group) > 1 else 'Of these settings'}, {efforts}."
         else:
-            yield f"On {_format_list(map(_format_task, own))}, {efforts}."
+            yield f"On {_format_list(map(_format_task, group))}, {efforts}."
     for text, names in _group_names(panels, _format_search):
         yield f"For {names}, {text}."
     if choices := _group_names(panels, _format_chosen_values):

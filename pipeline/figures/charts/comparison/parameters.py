@@ -72,8 +72,8 @@ def _group_points(
     """Group by those of `keys[agent]` that differ among `points` and `others`, and name them."""
     groups: dict[str, tuple[list[str], list[Point]]] = {}
     differing = names.find_differing_keys([point.options for point in (*points, *others)])
-    for point, own_keys in zip(points, differing, strict=False):
-        selected = [key for key in own_keys if key in keys[point.options["agent"]]]
+    for point, differing_keys in zip(points, differing, strict=False):
+        selected = [key for key in differing_keys if key in keys[point.options["agent"]]]
         identity = repr([(key, point.options[key]) for key in selected])
         groups.setdefault(identity, (selected, []))[1].append(point)
     return list(groups.values())
@@ -115,8 +115,10 @@ def find_series_along(
     points = _list_points(panel)
     differing = names.find_differing_keys([point.options for point in points])
     by_key = defaultdict(list)
-    for point, own_keys in zip(points, differing, strict=True):
-        candidates = [key for keys in (own_keys, point.options) for key in x_keys if key in keys]
+    for point, differing_keys in zip(points, differing, strict=True):
+        candidates = [
+            key for keys in (differing_keys, point.options) for key in x_keys if key in keys
+        ]
         if candidates:
             by_key[candidates[0]].append(point)
     found = []
@@ -125,12 +127,12 @@ def find_series_along(
             for keys, group in _split_lines(labelled, [] if label else members, x_key):
                 name = _name_series(label, keys, group)
                 # The line of one setting has its name, which `report.labels` may have changed.
-                own_names = {setting_names[point.setting.run_ids[0]] for point in group}
+                group_names = {setting_names[point.setting.run_ids[0]] for point in group}
                 task_keys = list(filter(is_task_key, keys))
                 names_version = any(key in keys for key, _ in group[0].setting.versions)
-                has_own_name = len(own_names) == 1 and not names_version
-                if has_own_name and (label or (is_task_key(x_key) and not task_keys)):
-                    name = _name_series(own_names.pop(), task_keys, group)
+                has_one_name = len(group_names) == 1 and not names_version
+                if has_one_name and (label or (is_task_key(x_key) and not task_keys)):
+                    name = _name_series(group_names.pop(), task_keys, group)
                 if len(by_key) > 1:  # series along different keys may differ in nothing else
                     name = f"{group[0].options['agent']}: {format_keys([x_key])} {name}".strip()
                 found.append(Series(name, (x_key,), group))

@@ -72,7 +72,7 @@ def _select_plots(
     metric_lists = [metrics] if report.y else [[metric] for metric in metrics]
     if report.x:
         if along := parameters.find_series_along(panel, report.x, setting_names):
-            yield from (_Plot(panel, own, along, True) for own in metric_lists)
+            yield from (_Plot(panel, y_metrics, along, True) for y_metrics in metric_lists)
         return
     found = parameters.find_numeric_series(panel)
     single = [
@@ -83,7 +83,7 @@ def _select_plots(
         if len(series.keys) == 1
     ]
     if any(len(series.points) > 2 or is_main for series in single):
-        yield from (_Plot(panel, own, single, True) for own in metric_lists)
+        yield from (_Plot(panel, y_metrics, single, True) for y_metrics in metric_lists)
     for series in found:
         if len(series.keys) > 1 and not series.is_grid():
             for key in series.keys:
@@ -97,12 +97,16 @@ def _select_plots(
 def _create_chart(plot: _Plot, styles: Mapping[str, LineStyle], report: ReportOptions) -> Chart:
     x_label = parameters.format_keys([series.keys[0] for series in plot.series], report)
     values = [[p.options[series.keys[0]] for p in series.points] for series in plot.series]
-    if all(parameters.is_number(value) for own in values for value in own):
+    if all(parameters.is_number(value) for x_values in values for value in x_values):
         scale = report.x_scale if report.figure == "sensitivity" else None
-        x_axis = _create_parameter_axis(x_label, [v for own in values for v in own], scale)
+        x_axis = _create_parameter_axis(
+            x_label, [v for x_values in values for v in x_values], scale
+        )
     else:
-        levels = list(dict.fromkeys(format_value(value) for own in values for value in own))
-        values = [[levels.index(format_value(value)) for value in own] for own in values]
+        levels = list(
+            dict.fromkeys(format_value(value) for x_values in values for value in x_values)
+        )
+        values = [[levels.index(format_value(value)) for value in x_values] for x_values in values]
         x_axis = create_category_axis(x_label, [get_label(report, level) for level in levels], 0.3)
     layers: list[Layer] = []
     for label in styles:  # the order of the legend
@@ -123,18 +127,18 @@ def _create_layers(
         estimates = [point.get_estimate(metric) for point in points]
         y = np.array([np.nan if e is None else e.value for e in estimates])
         margins = np.array([0 if e is None else e.margin or 0 for e in estimates])
-        name, own_style = label, style
+        name, line_style = label, style
         if len(plot.metrics) > 1:
             name = ", ".join(filter(None, [label, get_scalar_label(report, metric)]))
-            own_style = get_line_style(index)
+            line_style = get_line_style(index)
             if len(styles) > 1:
-                own_style = style._replace(dashes=own_style.dashes)
+                line_style = style._replace(dashes=line_style.dashes)
             if isinstance(report.colors, dict):
-                own_style = own_style._replace(color=report.colors.get(name, own_style.color))
+                line_style = line_style._replace(color=report.colors.get(name, line_style.color))
             name = get_label(report, name)
         if not plot.is_connected:
-            own_style = own_style._replace(width=0)
-        yield Line(x, y, own_style, name, (y - margins, y + margins), discrete=True)
+            line_style = line_style._replace(width=0)
+        yield Line(x, y, line_style, name, (y - margins, y + margins), discrete=True)
     is_diverged = [not isinstance(point.setting, Setting) for point in points]
     if any(is_diverged):
         is_minimized = plot.panel.schema.get_scalar(plot.metrics[0]).direction == "minimize"

@@ -31,9 +31,9 @@ def build_tuning(comparison: Comparison) -> FigureSpec | None:
     tasks = dict.fromkeys(study.task for study in studies)
     styles = {task: get_line_style(index)._replace(width=0) for index, task in enumerate(tasks)}
     groups = [
-        [_create_chart(own, key, styles, comparison.report) for key in own[0].ranges]
-        for own in list(by_setting.values())[:_MAX_SETTINGS]
-        if own[0].ranges
+        [_create_chart(group, key, styles, comparison.report) for key in group[0].ranges]
+        for group in list(by_setting.values())[:_MAX_SETTINGS]
+        if group[0].ranges
     ]
     if not groups:
         return None

@@ -38,8 +38,8 @@ def create_curve_charts(
             layers = [Text(0.5, 0.5, "No value was recorded")]
         elif schema.is_return(spec.name):
             layers += create_return_references(scalars)
-        own_x_axis = select_budget_scale(x_axis, spec, theory_curves)
-        charts.append(Chart("", own_x_axis, Axis(spec.label), layers))
+        scaled_x_axis = select_budget_scale(x_axis, spec, theory_curves)
+        charts.append(Chart("", scaled_x_axis, Axis(spec.label), layers))
     if evaluation is not None and len(evaluation.steps) > 1:
         layers = [create_band_line(evaluation, RUN_STYLE), *create_return_references(scalars)]
         charts.append(
