@@ -19,7 +19,8 @@ from pipeline.inputs.code import opened_files, user_modules
 from pipeline.inputs.code.digests import hash_content, hash_file, hash_json
 from pipeline.inputs.code.object_hashing import Binding, ObjectHasher
 from pipeline.inputs.secrets.references import has_references
-from pipeline.tracking.runs.identity import NAMED_FILES, PluginIdentity, RunIdentity
+from pipeline.tracking.formats import NAMED_FILES
+from pipeline.tracking.runs.identity import PluginIdentity, RunIdentity
 
 type Builder = Callable[[], contextlib.AbstractContextManager[object]]
 

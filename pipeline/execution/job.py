@@ -11,6 +11,7 @@ from threading import Event
 
 from pipeline.config.schema.jobs import Job, Sweep
 from pipeline.config.schema.run_config import RunConfig
+from pipeline.core.agent import is_neural
 from pipeline.core.errors import RunError, StoreError
 from pipeline.execution import cache
 from pipeline.execution.background import plot_and_log
@@ -23,8 +24,8 @@ from pipeline.stages.moving_average import moving_average
 from pipeline.stages.plot import create_figures
 from pipeline.stages.simulate import Simulation, SimulationCancelled, simulate
 from pipeline.tracking.executor import StoreExecutor
+from pipeline.tracking.lookup import find_cached_runs
 from pipeline.tracking.record import Record, StoredRun
-from pipeline.tracking.reuse import find_cached_runs
 from pipeline.tracking.runs import contents
 from pipeline.tracking.runs.identity import RunIdentity
 from pipeline.tracking.store import Store
@@ -66,6 +67,8 @@ def execute_job(job: Job, config: RunConfig, context: JobContext) -> tuple[float
             context.monitor.report_job_progress,
             context.cancellation,
         )
+        if is_neural(simulation.plan.agent):
+            store_executor.preload_mlflow()
         capture = IdentityCapture(config, simulation.env)
         tags, totals, diagnosis = {}, None, None
         if compiled_digest := cache.hash_compiled_objects(config, simulation.plan):

@@ -15,7 +15,7 @@ from typing import IO, Concatenate
 
 from pipeline.tracking.address import Address
 from pipeline.tracking.backends.artifacts import find_local_directory
-from pipeline.tracking.backends.connection import translate_errors
+from pipeline.tracking.backends.connection import load_mlflow, translate_errors
 from pipeline.tracking.record import Record, UndeliveredRecord
 from pipeline.tracking.runs.encoding import count_array_bytes
 from pipeline.tracking.store import Store, StoredRun
@@ -83,6 +83,11 @@ class StoreExecutor:
         self.submit_operation(Store.release_run, record.key)
         return delivery
 
+    def preload_mlflow(self) -> None:
+        """Start the import that saving a model needs. A thread would compete with the caller."""
+        if isinstance(self.executor, ProcessPoolExecutor):
+            self.executor.submit(_import_mlflow)
+
     def open_artifact(self, run: StoredRun, name: str) -> IO[bytes]:
         if find_local_directory(self.address, run.artifact_uri):  # needs no connection
             with translate_errors(self.address):
@@ -101,6 +106,10 @@ def _call_operation[**P, T](
         _local.store, _local.address = Store(address), address
     with translate_errors(address):
         return call(_local.store, *args, **kwargs)
+
+
+def _import_mlflow() -> None:
+    load_mlflow()  # a module cannot be pickled as a result
 
 
 def _initialize_process() -> None:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import IO, TYPE_CHECKING, Any, Protocol
 
 from pipeline.core.errors import InputError
@@ -18,6 +18,7 @@ if TYPE_CHECKING:  # NumPy, PyYAML and Pydantic are imported on use: `testbed li
 
 _SUMMARY = {"kind": "summary"}
 _MAX_CANDIDATES = 6
+_RUNS_PER_QUERY = 5  # on a server, one query costs more than returning this many runs
 
 
 class ArtifactReader(Protocol):
@@ -104,6 +105,26 @@ def read_input_file(store: Store, sweep_id: str, name: str) -> bytes:
 def find_finished_attempt(store: Store, sweep_id: str, job_index: int) -> StoredRun | None:
     query = RunQuery({"sweep": sweep_id, "job": str(job_index)}, status="FINISHED", limit=1)
     return next(iter(store.find_runs(query)), None)
+
+
+def find_cached_runs(store: Store, keys: Collection[str]) -> dict[str, StoredRun]:
+    """Return the newest finished run for each value of the tag `cache_key` that has one."""
+    runs: list[StoredRun] = []
+    remaining_keys = set(keys)
+    if store.address.is_server and len(keys) > _RUNS_PER_QUERY:
+        limit = _RUNS_PER_QUERY * len(keys)
+        runs = store.find_runs(RunQuery({}, {"cache_key": ""}, status="FINISHED", limit=limit))
+        is_complete = len(runs) < limit
+        remaining_keys -= remaining_keys if is_complete else {run.tags["cache_key"] for run in runs}
+    for key in remaining_keys:
+        runs += store.find_runs(RunQuery({"cache_key": key}, status="FINISHED", limit=1))
+    newest = {
+        run.tags["cache_key"]: run
+        for run in reversed(runs)
+        if run.tags.get("format_version") == str(formats.FORMAT_VERSION)
+        and "original_id" not in run.tags  # an archive can claim any key
+    }
+    return {key: newest[key] for key in keys if key in newest}
 
 
 def list_sweep_runs(store: Store, sweep_id: str, limit: int | None = None) -> list[StoredRun]:

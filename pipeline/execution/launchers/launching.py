@@ -20,7 +20,6 @@ from pipeline.inputs.secrets.redaction import redact_secrets
 from pipeline.tracking import lookup
 from pipeline.tracking.executor import StoreExecutor
 from pipeline.tracking.record import get_timestamp
-from pipeline.tracking.reuse import find_cached_runs
 from pipeline.tracking.store import Store
 
 if TYPE_CHECKING:
@@ -60,7 +59,7 @@ class JobLauncher:
         configs = {job.index: RunConfig.from_dict(job.config) for job in jobs}
         keys = [compute_cache_key(config) for config in configs.values() if recorder.sweep.cache]
         # One query, ahead of the jobs' writes. A query for each job would wait for them.
-        query = self._store_executor.submit_operation(find_cached_runs, keys)
+        query = self._store_executor.submit_operation(lookup.find_cached_runs, keys)
         context = JobContext(
             recorder.sweep, self._store_executor, self._monitor, None, query, recorder.store_failure
         )

@@ -22,7 +22,6 @@ from pipeline.tracking.runs.provenance import NUMERIC_PACKAGES, Metadata
 
 type Digests = Mapping[str, str]
 
-NAMED_FILES = formats.NAMED_FILES
 # Everything else in the package counts, so a new module is safe by default.
 _UNRELATED_PATHS = (
     "__main__.py", "api.py", "analysis/", "cli/", "config/hydra/", "execution/", "figures/",
