@@ -1,13 +1,12 @@
 """The testbed from Python, for notebooks. See docs/python.md."""
 
-import contextlib
 import shlex
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Concatenate, Literal
 
 import pandas as pd
 
@@ -30,7 +29,8 @@ from pipeline.reporting.tables import rows as tables
 from pipeline.reporting.text.notes import describe_notes
 from pipeline.reporting.text.verdict import describe_comparison
 from pipeline.tracking import editing, listing
-from pipeline.tracking.executor import StoreExecutor, start_worker
+from pipeline.tracking.executor import start_worker
+from pipeline.tracking.store import Store
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -56,7 +56,7 @@ __all__ = [
     "sweeps",
 ]
 
-type Overrides = str | Mapping[str, Any]
+type Overrides = str | Mapping[str, object]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -123,7 +123,7 @@ def compare(
     statistic: str | None = None,
     confirm: bool = False,
     format: str | Sequence[str] | None = None,
-    report: Mapping[str, Any] | None = None,
+    report: Mapping[str, object] | None = None,
     out: str | Path | None = None,
     uri: str | None = None,
     config_dir: str | Path | None = None,
@@ -162,8 +162,7 @@ def compare(
 
 def runs(*ids: str, filter: str | None = None, uri: str | None = None) -> pd.DataFrame:
     """One row for each run, with its typed options and its scalars."""
-    with _open_store(uri) as store_executor:
-        return store_executor.execute_query(frames.load_run_frame, ids, filter)
+    return _query_store(uri, frames.load_run_frame, ids, filter)
 
 
 def curves(
@@ -175,14 +174,12 @@ def curves(
     """One row for each step, or each evaluation point, of each finished run."""
     kind = parse_value("kind", Literal["training", "evaluation"], kind)
     artifact = "curves" if kind == "training" else "evaluation"
-    with _open_store(uri) as store_executor:
-        return store_executor.execute_query(frames.load_artifact_frame, artifact, ids, filter)
+    return _query_store(uri, frames.load_artifact_frame, artifact, ids, filter)
 
 
 def replicates(*ids: str, filter: str | None = None, uri: str | None = None) -> pd.DataFrame:
     """One row for each replicate of each finished run."""
-    with _open_store(uri) as store_executor:
-        return store_executor.execute_query(frames.load_artifact_frame, "replicates", ids, filter)
+    return _query_store(uri, frames.load_artifact_frame, "replicates", ids, filter)
 
 
 def describe(*choices: str, config_dir: str | Path | None = None) -> Description:
@@ -202,8 +199,7 @@ def sweeps(
 ) -> pd.DataFrame:
     """As `testbed list --json`: one row for each sweep. In `tags`, None matches any value."""
     conditions = listing.SweepFilter(name, note, _format_tags(tags), label, experiment)
-    with _open_store(uri) as store_executor:
-        rows = store_executor.execute_query(listing.list_sweeps, ids, conditions, limit)
+    rows = _query_store(uri, listing.list_sweeps, ids, conditions, limit)
     return pd.DataFrame(rows, columns=listing.SWEEP_KEYS)
 
 
@@ -220,20 +216,17 @@ def annotate(
     for key, text in ("name", name), ("note", note), ("label", label):
         parse_value(key, str | None, text)
     changes = editing.AnnotationChanges(name, note, _format_tags(tags), label)
-    with _open_store(uri) as store_executor:
-        store_executor.execute_query(editing.annotate_runs, id, changes)
+    _query_store(uri, editing.annotate_runs, id, changes)
 
 
 def delete(*ids: str, uri: str | None = None) -> None:
     """As `testbed delete`."""
-    with _open_store(uri) as store_executor:
-        store_executor.execute_query(editing.delete_runs, ids)
+    _query_store(uri, editing.delete_runs, ids)
 
 
 def restore(*ids: str, uri: str | None = None) -> None:
     """As `testbed restore`."""
-    with _open_store(uri) as store_executor:
-        store_executor.execute_query(editing.restore_runs, ids)
+    _query_store(uri, editing.restore_runs, ids)
 
 
 def export(*ids: str, out: str | Path, uri: str | None = None) -> None:
@@ -271,7 +264,7 @@ def import_results(
         return sweep.import_results(files, request, executor)[0]
 
 
-def _format_tags(tags: Mapping[str, Any] | None) -> dict[str, str | None]:
+def _format_tags(tags: Mapping[str, object] | None) -> dict[str, str | None]:
     return {str(key): None if value is None else str(value) for key, value in (tags or {}).items()}
 
 
@@ -294,10 +287,16 @@ def _format_command(words: Sequence[str], **options: object) -> str:
     return shlex.join(["testbed", *redact_arguments([*words, *flags])])
 
 
-@contextlib.contextmanager
-def _open_store(uri: str | None) -> Iterator[StoreExecutor]:
+def _query_store[**P, T](
+    uri: str | None,
+    operation: Callable[Concatenate[Store, P], T],
+    /,
+    *args: P.args,
+    **kwargs: P.kwargs,
+) -> T:
     with start_worker() as executor:
-        yield create_request(uri=uri).open_store(executor)
+        store_executor = create_request(uri=uri).open_store(executor)
+        return store_executor.execute_query(operation, *args, **kwargs)
 
 
 def _create_result(outcome: SweepOutcome) -> Result:

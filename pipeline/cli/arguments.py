@@ -1,7 +1,10 @@
-"""Arguments that several commands share."""
+"""How a command is defined, and the arguments that several commands share."""
 
 import argparse
 from collections.abc import Callable
+from concurrent.futures import Executor
+from functools import partial
+from typing import NamedTuple
 
 from pipeline.execution.request import Request, create_request
 
@@ -15,6 +18,27 @@ examples:
   testbed rerun 3f9a                             verify that a run or sweep repeats
 """
 _REQUEST_FIELDS = "config_dir", "config_name", "multirun", "confirm", "trust", "workers"
+
+
+type ArgumentAdder = Callable[[argparse.ArgumentParser], None]
+type Handler = Callable[[argparse.Namespace, Executor], int]
+
+
+class Command(NamedTuple):
+    """`execute` returns the exit status. Its executor has a worker only if `uses_store`."""
+
+    summary: str
+    example: str
+    add_arguments: ArgumentAdder
+    uses_store: bool
+    execute: Handler
+
+
+def define_command(
+    summary: str, example: str, add_arguments: ArgumentAdder, uses_store: bool = True
+) -> Callable[[Handler], Command]:
+    """`--help` imports every command, so a handler imports anything slow in its body."""
+    return partial(Command, summary, example, add_arguments, uses_store)
 
 
 def create_integer_type(low: int, high: int) -> Callable[[str], int]:

@@ -55,7 +55,7 @@ def complete_override(prefix: str, words: Sequence[str], directories: Sequence[s
     else:
         options = _load_options(words, directories)
         if not separator:
-            # A section is offered as `report.` until that much is typed.
+            # A section is offered as `report.` until that much is explicit_values.
             keys = [f"{name}=" for name in (*GROUPS, *_HYDRA_CHOICES, *options)]
             matches = (name for name in keys if name.startswith(prefix))
             ends = ((name, name.find(".", len(prefix)) + 1) for name in matches)
@@ -67,15 +67,15 @@ def complete_override(prefix: str, words: Sequence[str], directories: Sequence[s
     return [start + name for name in candidates if name.startswith(partial)]
 
 
-def _load_options(words: Sequence[str], directories: Sequence[str]) -> dict[str, Any]:
+def _load_options(words: Sequence[str], directories: Sequence[str]) -> dict[str, object]:
     """The dotted keys and values of config.yaml and of the selected components."""
-    typed = dict(word.partition("=")[::2] for word in words)
+    explicit_values = dict(word.partition("=")[::2] for word in words)
     primary = _load_file(CONF / "config.yaml")
     options = dict(_flatten_section({**primary, "hydra": {}}, ""))
     packaged, implied = _read_choices(primary), dict[str, str]()
     for group in "experiment", *COMPONENT_GROUPS:
         files = find_group_files(group, directories)
-        names = typed.get(group) or implied.get(group) or packaged.get(group) or ""
+        names = explicit_values.get(group) or implied.get(group) or packaged.get(group) or ""
         for path in filter(None, map(files.get, names.split(","))):
             data = _load_file(path)
             implied = _read_choices(data) | implied
@@ -100,7 +100,7 @@ def _read_choices(data: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def _flatten_section(section: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+def _flatten_section(section: dict[str, object], prefix: str) -> Iterator[tuple[str, object]]:
     for name, value in section.items():
         if isinstance(value, dict) and not prefix:
             yield from _flatten_section(value, f"{name}.")

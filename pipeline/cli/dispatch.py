@@ -1,39 +1,37 @@
-"""Parses a command line, calls the command's module, and turns errors into exit statuses."""
+"""Parses a command line, calls the command, and turns errors into exit statuses."""
 
 import argparse
-import importlib
 import shlex
 import signal
 import sys
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from types import FrameType
 from typing import NoReturn
 
+from pipeline.cli import config_commands, store_commands, sweep_commands, view_commands
 from pipeline.cli.arguments import EXAMPLES
 from pipeline.core.errors import InputError, TestbedError
 from pipeline.inputs.secrets.redaction import redact_arguments, redact_secrets
 from pipeline.inputs.words import check_spacing, split_words
 
-# Each has a module NAME_command.py with SUMMARY, EXAMPLE, add_arguments(parser) and
-# execute_command(arguments, executor) -> exit status. `--help` imports them all, so they
-# import anything slow inside execute_command. With USES_STORE = False, it takes no executor.
-COMMANDS = (
-    "run",
-    "list",
-    "compare",
-    "rerun",
-    "resume",
-    "annotate",
-    "delete",
-    "restore",
-    "export",
-    "import",
-    "ui",
-    "replay",
-    "check",
-    "describe",
-    "completion",
-)
+COMMANDS = {
+    "run": sweep_commands.execute_run,
+    "list": view_commands.execute_list,
+    "compare": sweep_commands.execute_compare,
+    "rerun": sweep_commands.execute_rerun,
+    "resume": sweep_commands.execute_resume,
+    "annotate": store_commands.execute_annotate,
+    "delete": store_commands.execute_delete,
+    "restore": store_commands.execute_restore,
+    "export": store_commands.execute_export,
+    "import": store_commands.execute_import,
+    "ui": view_commands.execute_ui,
+    "replay": view_commands.execute_replay,
+    "check": config_commands.execute_check,
+    "describe": config_commands.execute_describe,
+    "completion": config_commands.execute_completion,
+}
 _EPILOG = f"""{EXAMPLES}
 An ID is a run id or sweep id, a unique prefix of one, or a sweep's name.
 Exit status: 0 done, 1 a run failed or differed, 2 bad input."""
@@ -54,22 +52,18 @@ def create_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
         formatter_class=formatter,
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name in COMMANDS:
-        module = importlib.import_module(f"pipeline.cli.{name}_command")
+    for name, command in COMMANDS.items():
         subparser = commands.add_parser(
             name,
-            help=module.SUMMARY,
-            description=module.SUMMARY,
-            epilog=f"example: {module.EXAMPLE}",
+            help=command.summary,
+            description=command.summary,
+            epilog=f"example: {command.example}",
             formatter_class=formatter,
         )
-        uses_store = getattr(module, "USES_STORE", True)
-        if uses_store:
+        if command.uses_store:
             subparser.add_argument("--uri", help="the MLflow store; the same as tracking.uri=URI")
-        subparser.set_defaults(
-            execute_command=module.execute_command, uses_store=uses_store, uri=None
-        )
-        module.add_arguments(subparser)
+        subparser.set_defaults(execute=command.execute, uses_store=command.uses_store, uri=None)
+        command.add_arguments(subparser)
     return parser, dict(commands.choices)
 
 
@@ -110,13 +104,13 @@ def run_command_line(words: Sequence[str], owns_process: bool = False) -> int:
     try:
         arguments = parse_arguments(words)
         if not arguments.uses_store:
-            return int(arguments.execute_command(arguments))
+            return int(arguments.execute(arguments, Executor()))
         from pipeline.tracking.executor import start_worker
 
         with start_worker(uses_process=owns_process) as executor:
             for number in (signal.SIGINT, signal.SIGTERM) if owns_process else ():
                 signal.signal(number, _raise_interrupt)
-            return int(arguments.execute_command(arguments, executor))
+            return int(arguments.execute(arguments, executor))
     except BrokenPipeError:
         raise
     except (TestbedError, OSError) as error:

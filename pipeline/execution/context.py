@@ -3,9 +3,9 @@
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from pipeline.config.hydra.launchers import HydraLauncher
+from pipeline.config.hydra.override_lines import Overrides
 from pipeline.config.hydra.planning import Planner
 from pipeline.config.hydra.sources import initialize_hydra
 from pipeline.config.schema.jobs import Sweep
@@ -28,9 +28,9 @@ class ExecutionContext:
     output_directory: Path
     working_directory: Path = field(default_factory=Path.cwd)
     workers: int | None = None  # replaces `workers` in stored configs
-    report_overrides: tuple[Any, ...] = ()  # parsed; they change the stored `report` section
+    report_overrides: Overrides = ()  # they change the stored `report` section
 
-    def apply_workers(self, config: dict[str, Any]) -> dict[str, Any]:
+    def apply_workers(self, config: dict[str, object]) -> dict[str, object]:
         return config | ({} if self.workers is None else {"workers": self.workers})
 
     def create_recorder(self, sweep: Sweep) -> SweepRecorder:

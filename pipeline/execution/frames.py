@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
 import pandas as pd
 
@@ -11,17 +10,17 @@ from pipeline.config.naming import names
 from pipeline.config.schema.search_data import TuningResult
 from pipeline.config.schema.settings import is_text_key
 from pipeline.core.errors import InputError
-from pipeline.execution.tuning.trial_selection import find_trials
+from pipeline.execution.tuning.history import find_trials
 from pipeline.tracking import lookup
 from pipeline.tracking.store import Store, StoredRun
 
 
-def parse_params(run: StoredRun) -> dict[str, Any]:
+def parse_params(run: StoredRun) -> dict[str, object]:
     """Return the params as numbers, booleans and None. A list stays text, so that it groups."""
     return {key: _parse_param(key, text) for key, text in run.params.items()}
 
 
-def _parse_param(key: str, text: str) -> Any:
+def _parse_param(key: str, text: str) -> object:
     if key in COMPONENT_GROUPS or is_text_key(key):
         return text
     try:
@@ -36,9 +35,13 @@ def create_option_frame(
 ) -> pd.DataFrame:
     """Return `env`, `agent` and each option that varies among `runs` and `siblings`, by run id."""
     differing = names.find_differing_keys([run.params for run in [*runs, *siblings]])
-    keys = ["env", "agent", *sorted({key for own in differing for key in own} - {"env", "agent"})]
+    keys = [
+        "env",
+        "agent",
+        *sorted({key for run_keys in differing for key in run_keys} - {"env", "agent"}),
+    ]
     params = [parse_params(run) for run in runs]
-    rows = [[own.get(key) for key in keys] for own in params]
+    rows = [[values.get(key) for key in keys] for values in params]
     return pd.DataFrame(rows, index=[run.id for run in runs], columns=keys)
 
 

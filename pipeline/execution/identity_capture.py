@@ -5,13 +5,13 @@ import random
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from pipeline.config import targets
 from pipeline.config.input_files import collect_input_files, hash_named_files
 from pipeline.config.schema.run_config import Component, RunConfig
+from pipeline.core.components import Options
 from pipeline.core.environment import Environment
 from pipeline.core.task import create_task
 from pipeline.envs.gym.seeding import preserve_global_state, seed_global_generators
@@ -34,7 +34,9 @@ def _make_deterministic() -> Iterator[None]:
     """Give every generator a fixed seed, and make `np.empty` return zeros, not old memory."""
     seed_instance = random.Random.seed
 
-    def seed_by_default(self: random.Random, a: Any = None, version: int = 2) -> None:
+    def seed_by_default(
+        self: random.Random, a: int | str | bytes | None = None, version: int = 2
+    ) -> None:
         seed_instance(self, 0 if a is None else a, version)
 
     replacements = [
@@ -63,7 +65,7 @@ class _PluginCapture:
         self._digests: dict[str, str | None] = {}
 
     @property
-    def definitions(self) -> Mapping[str, Any]:
+    def definitions(self) -> Mapping[str, object]:
         return self._hasher.definitions
 
     @property
@@ -122,7 +124,7 @@ class _PluginCapture:
         return PluginIdentity(code | {k: hash_content(v.content) for k, v in sources.items()}, data)
 
 
-def hash_input_files(config: Mapping[str, Any]) -> dict[str, str]:
+def hash_input_files(config: Mapping[str, object]) -> dict[str, str]:
     """Return `RunIdentity.inputs` of a validated config."""
     snapshots = collect_input_files(config)
     return {Path(name).name: _hash_snapshot(path) for name, path in snapshots.items()}
@@ -156,7 +158,7 @@ class IdentityCapture:
         elif "id" in config.env.options:
             self._add_registration(config.env.options)
 
-    def _add_registration(self, options: Mapping[str, Any]) -> None:
+    def _add_registration(self, options: Options) -> None:
         """Add what `env.id` is registered as."""
         from gymnasium.envs.registration import load_env_creator
 
@@ -183,7 +185,7 @@ class IdentityCapture:
         """Return the user modules that the job has loaded so far."""
         return self._env.collect_sources() | self._agent.collect_sources()
 
-    def list_definitions(self) -> list[Any]:
+    def list_definitions(self) -> list[object]:
         """Return the job's classes and functions that a script or notebook defines."""
         return list({**self._env.definitions, **self._agent.definitions}.values())
 
@@ -194,7 +196,7 @@ class IdentityCapture:
 
 
 @contextlib.contextmanager
-def _open_gymnasium_env(options: Mapping[str, Any]) -> Iterator[object]:
+def _open_gymnasium_env(options: Options) -> Iterator[object]:
     from pipeline.envs.gym.factory import make_env
 
     with make_env(options["id"], options["kwargs"]) as env:

@@ -10,18 +10,22 @@ import numpy as np
 from PIL import Image
 
 from pipeline.agents.neural.export import extract_weights
+from pipeline.agents.neural.neural_agent import NeuralAgent
 from pipeline.agents.neural.spaces import select_spaces
 from pipeline.agents.selection import argmax
 from pipeline.config.schema.run_config import RunConfig
-from pipeline.core.agent import get_exported_arrays, is_neural
+from pipeline.core.agent import get_exported_arrays, has_greedy_policy, is_neural
 from pipeline.core.arrays import Array, Booleans, Random
+from pipeline.core.capabilities import GymnasiumBacked
+from pipeline.core.environment import Environment
 from pipeline.core.errors import InputError
 from pipeline.core.task import create_task
 from pipeline.simulation.backends.tensorflow.evaluation import create_greedy_policy
 from pipeline.simulation.observations import CURRENT, select_observations
 
+type Observation = int | Array
 # Maps an observation and its action mask to an action.
-type Policy = Callable[[Any, Booleans | None], Any]
+type Policy = Callable[[Observation, Booleans | None], object]
 
 _MAX_FRAMES, _MAX_SIDE_PIXELS = 1500, 600
 
@@ -30,9 +34,8 @@ def write_replay(
     config: RunConfig, learned: Mapping[str, Array], path: Path, episode_count: int, seed: int
 ) -> list[float]:
     """Write the GIF to `path`, and return each episode's return."""
-    env: Any
     with closing(config.make_env()) as env:
-        if not hasattr(env, "make_gymnasium"):
+        if not isinstance(env, GymnasiumBacked):
             raise InputError(
                 f"env={config.env.name} has nothing to draw: replay needs a Gymnasium task."
             )
@@ -44,7 +47,8 @@ def write_replay(
         with env.make_gymnasium() as probe:
             if "rgb_array" not in probe.metadata.get("render_modes", ()):
                 raise InputError(
-                    f"env.id={env.id} cannot be drawn: it has no render mode rgb_array."
+                    f"env.id={config.env.options.get('id')} cannot be drawn: it has no render mode"
+                    " rgb_array."
                 )
         with env.make_gymnasium(render_mode="rgb_array") as gym_env:
             returns, frames = _play_episodes(gym_env, select_action, episode_count, seed)
@@ -81,7 +85,9 @@ def _play_episodes(
     return returns, frames
 
 
-def _load_policy(config: RunConfig, env: Any, learned: Mapping[str, Array], rng: Random) -> Policy:
+def _load_policy(
+    config: RunConfig, env: Environment, learned: Mapping[str, Array], rng: Random
+) -> Policy:
     """Return the best replicate's greedy policy, and select its observation type in `env`."""
     if "best_values" in learned:
         env.select_observation_type("discrete")
@@ -95,7 +101,7 @@ def _load_policy(config: RunConfig, env: Any, learned: Mapping[str, Array], rng:
         return _load_network(agent.bind_attributes(spaces=select_spaces(env)), learned, rng)
     arrays = get_exported_arrays(agent)
     is_stored = arrays and all(f"best_{name}" in learned for name in arrays)
-    if not (is_stored and hasattr(agent, "select_greedy_action")):
+    if not (is_stored and has_greedy_policy(agent)):
         raise InputError(
             f"agent={config.agent.name} stores no policy to replay: it needs `values`, or"
             " `export_arrays` and `select_greedy_action`."
@@ -104,7 +110,7 @@ def _load_policy(config: RunConfig, env: Any, learned: Mapping[str, Array], rng:
         array[...] = learned[f"best_{name}"]
     observations = select_observations(env, agent)(env)
 
-    def select_action(observation: Any, mask: Booleans | None) -> Any:
+    def select_action(observation: Observation, mask: Booleans | None) -> object:
         task.action_mask[:] = True if mask is None else mask
         view = observations.get_agent_view(observations.check_state(observation, "step"), CURRENT)
         return agent.select_greedy_action(view, rng)
@@ -112,10 +118,10 @@ def _load_policy(config: RunConfig, env: Any, learned: Mapping[str, Array], rng:
     return select_action
 
 
-def _load_network(agent: Any, learned: Mapping[str, Array], rng: Random) -> Policy:
+def _load_network(agent: NeuralAgent, learned: Mapping[str, Array], rng: Random) -> Policy:
     select_actions = create_greedy_policy(agent, extract_weights(agent, learned))
 
-    def select_action(observation: Any, mask: Booleans | None) -> Any:
+    def select_action(observation: Observation, mask: Booleans | None) -> object:
         observations = np.asarray(observation, np.float32).reshape(1, 1, -1)
         masks = None if mask is None else mask[None].astype(np.float32)
         return select_actions(observations, masks, rng.random((1, 2), np.float32))[0]

@@ -1,22 +1,24 @@
 """Turns stored runs into the inputs of analysis/, and assembles their comparison."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from pipeline.analysis import notes
-from pipeline.analysis.across_tasks import aggregate_tasks
-from pipeline.analysis.comparison import analyze_panel
+from pipeline.analysis.across_tasks import aggregate_tasks, list_task_keys
+from pipeline.analysis.comparison import MAX_SETTINGS_FOR_ALL_PAIRS, analyze_panel
 from pipeline.analysis.curves import Band, select_indices
-from pipeline.analysis.inputs import Observations
+from pipeline.analysis.inputs import AGENT_KEYS, TASK_KEYS, Observations
 from pipeline.analysis.results import Comparison, ComparisonOptions, DivergedSetting, Panel
+from pipeline.analysis.task_results import TaskAggregate
+from pipeline.config.input_files import drop_file_hashes
+from pipeline.config.naming.names import compute_identity
 from pipeline.config.schema.report_options import ReportOptions
 from pipeline.core.errors import InputError, RunError, format_suggestion
 from pipeline.core.metrics import MetricSchema, MetricSpec, ScalarSpec
-from pipeline.execution.comparison.limitations import find_limitations, find_mixed_versions
-from pipeline.execution.comparison.run_entries import RunEntry, load_entries
+from pipeline.execution.comparison.run_entries import RunEntry, list_changes, load_entries
 from pipeline.execution.comparison.run_grouping import RunPool, find_excluded_panels, group_runs
 from pipeline.execution.comparison.setting_loader import SettingLoader
 from pipeline.execution.comparison.setting_names import (
@@ -29,6 +31,7 @@ from pipeline.reporting.text.notes import describe_note
 from pipeline.tracking import lookup
 from pipeline.tracking.record import StoredRun
 
+_MAX_SETTINGS_WITHOUT_SELECTION_NOTE = 4
 _TOTAL_POINTS = 40_000  # of one curve, over all settings
 _REFERENCE_VALUES = "optimal_value", "reference_value", "random_value"
 
@@ -65,7 +68,7 @@ def compare_runs(
     all_notes: list[notes.Note] = [note for note in excluded if note.run_id not in diverged_ids]
     all_notes += [repeats] if repeats.repeat_count else []
     all_notes += map(notes.ExecutionNote, _list_data_notes(used))
-    all_notes += find_mixed_versions(titles, setting_names, groups, options.pools_versions)
+    all_notes += _find_mixed_versions(titles, setting_names, groups, options.pools_versions)
     reference_scores = report.reference_scores or {}
     excluded_panels = find_excluded_panels(groups)
     tasks = [index for index in range(len(groups)) if index not in excluded_panels]
@@ -79,7 +82,7 @@ def compare_runs(
         excluded_tasks = dict(aggregate.excluded_tasks)
         excluded_tasks |= {panels[index].title: reason for index, reason in excluded_panels.items()}
         aggregate = replace(aggregate, excluded_tasks=excluded_tasks)
-    all_notes += find_limitations(panels, aggregate, report)
+    all_notes += _find_limitations(panels, aggregate, report)
     return Comparison(
         title=report.title or format_experiments(entry.run.experiment for entry in used),
         panels=panels,
@@ -178,3 +181,55 @@ def _list_package_versions(entries: Sequence[RunEntry]) -> dict[str, list[str]]:
             if key.startswith("version."):
                 versions[key.removeprefix("version.")].add(value)
     return {name: sorted(values) for name, values in sorted(versions.items())}
+
+
+def _find_limitations(
+    panels: Sequence[Panel], aggregate: TaskAggregate | None, report: ReportOptions
+) -> Iterator[notes.Note]:
+    """Yield the effects of many settings, and the options that these runs cannot honour."""
+    setting_count = max(len(panel.settings) for panel in panels)
+    if setting_count > MAX_SETTINGS_FOR_ALL_PAIRS:
+        yield notes.LeaderDifferencesOnly(MAX_SETTINGS_FOR_ALL_PAIRS)
+    if setting_count > _MAX_SETTINGS_WITHOUT_SELECTION_NOTE:
+        yield notes.SelectionBias(setting_count)
+    task_keys = {key for panel in panels if aggregate for key in list_task_keys(panel)}
+    if unused := tuple(key for key in report.reference_scores or () if key not in task_keys):
+        yield notes.UnusedReferenceScores(unused)
+    names = [setting.name for panel in panels for setting in panel.settings if not setting.traces]
+    if report.spread and names:
+        yield notes.MissingTraces(tuple(dict.fromkeys(names)))
+
+
+def _find_mixed_versions(
+    titles: Sequence[str],
+    setting_names: Sequence[Sequence[str]],
+    groups: Sequence[Sequence[RunPool]],
+    is_pooled: bool,
+) -> Iterator[notes.MixedVersions | notes.OldStepRule]:
+    """Yield notes if `groups` ([panel][setting]) differ in code, data or scoring rule."""
+    first_pools = [pools[0] for pools in groups]
+    rules = [pool.first.step_rule for pool in first_pools]
+    if old_titles := tuple(t for t, rule in zip(titles, rules, strict=True) if rule == "old"):
+        yield notes.OldStepRule(old_titles, "new" in rules)
+    changes = list_changes([entry for pools in groups for p in pools for entry in p.entries])
+    if not changes:
+        return
+    separated = _select_versions(titles, first_pools, TASK_KEYS)
+    for names, pools in zip(setting_names, groups, strict=True):
+        separated += _select_versions(names, pools, AGENT_KEYS)
+    yield notes.MixedVersions(tuple(changes), tuple(dict.fromkeys(separated)), is_pooled)
+
+
+def _select_versions(
+    names: Sequence[str], pools: Sequence[RunPool], keys: tuple[str, ...]
+) -> list[str]:
+    """Return the names of the pools that share their options under `keys` with another version."""
+    entries = [pool.first for pool in pools]
+    options = [(compute_identity(drop_file_hashes(e.config), keys), e.step_rule) for e in entries]
+    versions = {
+        (key, entry.task, entry.env_version, entry.agent, entry.agent_version)
+        for key, entry in zip(options, entries, strict=True)
+        if not entry.is_imported
+    }
+    counts = Counter(key for key, *_ in versions)
+    return [name for name, key in zip(names, options, strict=True) if counts[key] > 1]

@@ -14,7 +14,7 @@ from pipeline.execution.monitor import ProgressMonitor
 from pipeline.execution.request import Request
 from pipeline.execution.sweep.steps import SweepOutcome, conclude_sweep
 from pipeline.execution.sweep.stored_configs import prepare_stored_configs
-from pipeline.execution.tuning.trial_selection import exclude_trials
+from pipeline.execution.tuning.history import exclude_trials
 from pipeline.tracking import lookup
 
 

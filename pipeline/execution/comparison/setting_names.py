@@ -19,7 +19,7 @@ def get_budget(config: dict[str, Any]) -> Budget:
     return Budget("episodes", config["episodes"])
 
 
-def _select_options(pool: RunPool, prefixes: tuple[str, ...]) -> dict[str, Any]:
+def _select_options(pool: RunPool, prefixes: tuple[str, ...]) -> names.Flat:
     """Return the flat options and the version labels with `prefixes`."""
     options = names.flatten_options(pool.first.comparable_config) | pool.first.versions
     return {key: value for key, value in options.items() if key.startswith(prefixes)}
@@ -60,9 +60,9 @@ def create_panel_titles(panels: Sequence[Sequence[RunPool]]) -> list[str]:
 
 def _generate_names(pools: Sequence[RunPool]) -> dict[int, str]:
     """Return names by `id(pool)`. Equal agents get equal names."""
-    own_pools = [pool for pool in pools if not pool.first.is_imported]
-    options = name_files([_select_options(pool, AGENT_KEYS) for pool in own_pools])
-    agents = dict(zip(map(id, own_pools), options, strict=True))
+    simulated_pools = [pool for pool in pools if not pool.first.is_imported]
+    options = name_files([_select_options(pool, AGENT_KEYS) for pool in simulated_pools])
+    agents = dict(zip(map(id, simulated_pools), options, strict=True))
     identities = {key: names.compute_identity(agent) for key, agent in agents.items()}
     distinct = {identities[key]: agent for key, agent in agents.items()}
     generated = dict(

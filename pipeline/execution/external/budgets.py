@@ -57,7 +57,7 @@ def select_budget(logs: Sequence[Log], options: ImportSettings) -> Budget:
     for log in logs:
         # Runs of equal steps differ in episodes, and the reverse, so one close unit is enough.
         units = log.positions.keys() & shortest.positions.keys()
-        if all(_count_rows(log, own) > 2 * _count_rows(shortest, own) for own in units):
+        if all(_count_rows(log, shared) > 2 * _count_rows(shortest, shared) for shared in units):
             raise InputError(
                 f"{shortest.name} has {row_count:,} {unit}, less than half of {log.name}. Leave it"
                 f" out if it is an evaluation log or a failed run, or set {unit}={row_count} to cut"

@@ -212,8 +212,8 @@ def _sort_rows(table: CsvTable, columns: Columns, rows: Integers, counts: Intege
 def _refuse_evaluation_rows(table: CsvTable, columns: Columns, rows: Integers) -> None:
     for index in columns.unknown:
         codes, texts = table.cells[index]
-        own_codes = np.unique(codes[rows]).tolist()
-        for code in own_codes if len(own_codes) > 1 else ():
+        row_codes = np.unique(codes[rows]).tolist()
+        for code in row_codes if len(row_codes) > 1 else ():
             if EVALUATION_WORD.fullmatch(texts[code]):
                 name = table.columns[index]
                 reason = (

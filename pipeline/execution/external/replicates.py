@@ -1,18 +1,23 @@
 """Groups logs into settings, and refuses logs that may not be replicates of one setting."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
+import numpy as np
+
 from pipeline.core.errors import InputError
 from pipeline.execution.external.logs import EVALUATION_WORD, Log
-from pipeline.execution.external.workers import merge_workers
 
 _SEED_IN_PATH = re.compile(r"(?<![a-z])seed[_=-]?(\d+)", re.IGNORECASE)
-# A fraction, or a number after `=`, is the value of an option. Any other number is an index.
+# A fraction, or a number after `=`, is the value of an option. Other numbers are indices.
 _INDEX_IN_PATH = re.compile(r"(?:seed|run)=\d+|(=[\d.e-]+|\d+(?:\.|e-)\d+)|\d+")
+_WORKER_FILE = re.compile(r"((env|worker|rank)[_-]?)?[\d.]+monitor\.csv", re.IGNORECASE)
+# `make_vec_env` opens one file after another, a few milliseconds apart.
+_MAX_START_GAP_SECONDS = 0.05
 
 
 def group_environments(logs: Sequence[Log]) -> dict[str | None, list[Log]]:
@@ -40,9 +45,9 @@ def group_replicates(
     if label and len(groups) > 1:
         raise InputError(f"label names one setting, and the table has: {', '.join(groups)[:200]}.")
     settings = {}
-    for own_label, group in groups.items():
+    for file_label, group in groups.items():
         _refuse_evaluation_files(group)
-        replicates = settings[label or own_label] = merge_workers(group, env_count)
+        replicates = settings[label or file_label] = _merge_workers(group, env_count)
         _refuse_repeated_runs(replicates)
         _refuse_separating_columns(replicates)
         if not label and not group[0].label:
@@ -50,12 +55,83 @@ def group_replicates(
     return settings
 
 
+def _merge_workers(logs: Sequence[Log], env_count: int | None) -> list[Log]:
+    """Merge the files of each vectorized run. `env_count` is the override `num_envs`."""
+    if env_count and not logs[0].is_monitor:
+        raise InputError(f"num_envs applies to monitor files, and {logs[0].name} is a table.")
+    candidates: dict[Path | int, list[Log]] = defaultdict(list)
+    log_counts = Counter(log.path for log in logs)
+    for index, log in enumerate(logs):
+        is_eligible = env_count > 1 if env_count else _WORKER_FILE.fullmatch(log.path.name)
+        is_candidate = is_eligible and log.is_monitor and log_counts[log.path] == 1
+        candidates[log.path.resolve().parent if is_candidate else index].append(log)
+    runs = [run for files in candidates.values() for run in _split_runs(files, env_count)]
+    for run in runs:
+        if env_count and len(run) not in (1, env_count):
+            raise InputError(
+                f"num_envs={env_count}, but {len(run)} files ran at the same time as {run[0].name}:"
+                " give each run its own directory, with one file or one for each environment."
+            )
+    return [run[0] if len(run) == 1 else _interleave_episodes(run) for run in runs]
+
+
+def _split_runs(files: list[Log], env_count: int | None) -> list[list[Log]]:
+    """Divide the files of one directory by the times at which they started."""
+    first, *others = sorted(files, key=lambda log: log.start_time or 0.0)
+    runs = [[first]]
+    for log in others:
+        previous = runs[-1][-1]
+        gap = np.nan
+        if log.start_time is not None and previous.start_time is not None:
+            gap = log.start_time - previous.start_time
+        # A vectorized environment takes its first step after all its workers have started.
+        is_later_run = previous.times is not None and gap > previous.times[0]
+        if gap <= _MAX_START_GAP_SECONDS or (env_count and not is_later_run):
+            runs[-1].append(log)
+        elif is_later_run:
+            runs.append([log])
+        else:
+            raise InputError(
+                f"{previous.name} and {log.name} could be the workers of one run, or independent"
+                f" runs. Set num_envs={len(files)} for workers, or num_envs=1 for replicates."
+            )
+    for run in runs:
+        if len(run) != len(runs[0]):
+            raise InputError(
+                f"{runs[0][0].name} and {run[0].name} belong to runs of {len(runs[0])} and"
+                f" {len(run)} workers, so one may be left over from an earlier run: give only the"
+                " files of one run, or give each run its own directory."
+            )
+    return runs
+
+
+def _interleave_episodes(workers: list[Log]) -> Log:
+    """The workers step in lockstep, so a worker's own step count gives the run's."""
+    workers = sorted(workers, key=lambda log: (len(log.path.name), log.path.name))
+    ends = np.concatenate(
+        [(log.positions["steps"] - 1) * len(workers) + rank for rank, log in enumerate(workers, 1)]
+    )
+    order, first = ends.argsort(), workers[0]
+    return replace(
+        first,
+        name=f"{first.name} with {len(workers) - 1} more workers",
+        positions={"steps": ends[order], "episodes": np.arange(1, len(ends) + 1)},
+        values={
+            name: np.concatenate([log.values[name] for log in workers])[order]
+            for name in first.values
+            if all(name in log.values for log in workers)
+        },
+        times=None,
+        worker_count=len(workers),
+    )
+
+
 def _get_relative_paths(logs: Sequence[Log]) -> list[Path]:
     """Return each log's path without the leading directories that all share."""
     parts = [log.path.absolute().parts for log in logs]
-    levels = zip(*(own[:-1] for own in parts), strict=False)
+    levels = zip(*(path[:-1] for path in parts), strict=False)
     shared_count = len(list(takewhile(lambda level: len(set(level)) == 1, levels)))
-    return [Path(*own[shared_count:]) for own in parts]
+    return [Path(*path[shared_count:]) for path in parts]
 
 
 def _refuse_evaluation_files(logs: Sequence[Log]) -> None:
@@ -64,8 +140,8 @@ def _refuse_evaluation_files(logs: Sequence[Log]) -> None:
         for path in _get_relative_paths(logs)
     ]
     shared_words = set.intersection(*words)
-    for log, own_words in zip(logs, words, strict=True):
-        if own_words != shared_words:
+    for log, log_words in zip(logs, words, strict=True):
+        if log_words != shared_words:
             raise InputError(
                 f"{log.name} is named like an evaluation log, which is no replicate of training:"
                 " give only the paths of the training logs, or rename it."

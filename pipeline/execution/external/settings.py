@@ -17,6 +17,7 @@ from pipeline.config.hydra.planning import Planner
 from pipeline.config.schema.settings import JOB_SETTINGS
 from pipeline.config.validation.checks import select_window
 from pipeline.config.validation.components import attribute_errors
+from pipeline.core.environment import Environment
 from pipeline.core.errors import InputError, format_suggestion
 from pipeline.core.task import Budget
 from pipeline.execution.external import curves
@@ -82,7 +83,11 @@ def _aggregate_setting(
     label: str, logs: Sequence[Log], budget: Budget, options: ImportSettings
 ) -> ImportedSetting:
     constructor = options.env and targets.load_target("env", options.env.target)
-    is_bandit = getattr(constructor, "is_bandit", False) is True
+    is_bandit = (
+        isinstance(constructor, type)
+        and issubclass(constructor, Environment)
+        and constructor.is_bandit is True
+    )
     has_step_rows = curves.has_step_rows(logs, budget, is_bandit)
     schema = curves.declare_schema(logs, has_step_rows)
     objective, scalars = options.objective or "final_reward", [s.name for s in schema.scalars]

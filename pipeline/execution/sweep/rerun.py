@@ -16,7 +16,7 @@ from pipeline.execution.monitor import ProgressMonitor
 from pipeline.execution.request import Request
 from pipeline.execution.sweep.steps import SweepOutcome, execute_sweep
 from pipeline.execution.sweep.stored_configs import prepare_stored_configs
-from pipeline.execution.tuning.trial_selection import find_trials
+from pipeline.execution.tuning.history import find_trials
 from pipeline.inputs.secrets.references import list_changed_secrets
 from pipeline.tracking import lookup
 from pipeline.tracking.executor import StoreExecutor

@@ -1,11 +1,13 @@
 """Continues a sweep from its stored plan."""
 
+import contextlib
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 
 from pipeline.config.schema.jobs import Job
+from pipeline.config.schema.run_config import RunConfig
 from pipeline.config.validation.trust import refuse_changed_secrets
 from pipeline.core.errors import InputError
 from pipeline.execution.comparison.step_rule import reject_old_rule
@@ -14,16 +16,18 @@ from pipeline.execution.launchers.slurm_jobs import QUEUE_TAG, SlurmJobs
 from pipeline.execution.monitor import ProgressMonitor
 from pipeline.execution.request import Request
 from pipeline.execution.sweep.pending import PendingSweep, delete_pending_file, list_pending_sweeps
-from pipeline.execution.sweep.resume_checks import reject_changed_sweep
 from pipeline.execution.sweep.start import start_sweep
 from pipeline.execution.sweep.steps import SweepOutcome, conclude_sweep, is_complete
 from pipeline.execution.sweep.stored_configs import prepare_stored_configs
+from pipeline.inputs.code import opened_files, user_modules
+from pipeline.inputs.code.digests import hash_content
 from pipeline.tracking import lookup
 from pipeline.tracking.backends.artifacts import MissingArtifactError
 from pipeline.tracking.executor import StoreExecutor
-from pipeline.tracking.record import Outbox
-from pipeline.tracking.runs import liveness
-from pipeline.tracking.store import Store, StoredRun
+from pipeline.tracking.record import Outbox, StoredRun
+from pipeline.tracking.runs import identity, liveness, provenance
+from pipeline.tracking.runs.identity import PluginIdentity, RunIdentity
+from pipeline.tracking.store import Store
 
 
 def resume_sweep(
@@ -34,7 +38,11 @@ def resume_sweep(
     Also returns the number of runs that were delivered from the outbox.
     """
     if pending := _find_pending_sweep(prefix, request, executor, monitor):
-        return _start_pending_sweep(pending, request, executor, monitor), 0
+        monitor.report_message(f"Starting the stopped command: {pending.request.command}")
+        original = pending.merge_request(request)
+        # The new start has a new record and id, as the store may hold half a summary under the old.
+        delete_pending_file(pending.path)
+        return start_sweep(original, executor, monitor), 0
     context = open_existing_store(request, executor, monitor)
     store_executor = context.store_executor
     summary = store_executor.execute_query(_find_resumable_sweep, prefix)
@@ -55,7 +63,7 @@ def resume_sweep(
         refuse_changed_secrets(stored_configs, configs)
         sweep = replace(sweep, config_dirs=config_dirs)
     if remaining or final_id or (sweep.search and summary.status != "FINISHED"):
-        reject_changed_sweep(store_executor, summary, runs, configs)
+        _reject_changed_sweep(store_executor, summary, runs, configs)
     elif sweep.confirm:
         reject_old_rule(runs, "Confirming")
     if QUEUE_TAG in summary.tags and (remaining or sweep.search):
@@ -116,16 +124,6 @@ def _find_pending_sweep(
     return None
 
 
-def _start_pending_sweep(
-    pending: PendingSweep, request: Request, executor: Executor, monitor: ProgressMonitor
-) -> SweepOutcome:
-    monitor.report_message(f"Starting the stopped command: {pending.request.command}")
-    original = pending.merge_request(request)
-    # The new start has its own record and id, as the store may hold half a summary under the old.
-    delete_pending_file(pending.path)
-    return start_sweep(original, executor, monitor)
-
-
 def _has_plan(store: Store, sweep_id: str) -> bool:
     try:
         lookup.load_plan(store, lookup.find_run(store, sweep_id))
@@ -147,3 +145,68 @@ def _find_resumable_sweep(store: Store, prefix: str | None) -> StoredRun:
                 f"Sweep {sweep_id} is still running, in {liveness.describe_process(run.tags)}."
             )
     return summary
+
+
+def _reject_changed_sweep(
+    store: lookup.ArtifactReader,
+    summary: StoredRun,
+    runs: Sequence[StoredRun],
+    configs: Sequence[dict[str, object]],
+) -> None:
+    """Raise InputError unless new jobs would have the identity of the sweep's finished `runs`.
+
+    Args:
+        configs: The sweep's, which have passed the trust check.
+    """
+    reject_old_rule(runs, "Resuming")
+    for old, new in _iterate_identities(store, summary, runs, configs):
+        if changes := identity.list_changes(old, new):
+            details = "; ".join(f"{k}: {', '.join(names[:8])}" for k, names in changes.items())
+            raise InputError(
+                f"Resuming would mix results of changed code or data ({details}). Restore that, or"
+                f" start the sweep again: {summary.tags['command']}"
+            )
+
+
+def _iterate_identities(
+    store: lookup.ArtifactReader,
+    summary: StoredRun,
+    runs: Sequence[StoredRun],
+    configs: Sequence[dict[str, object]],
+) -> Iterator[tuple[RunIdentity, RunIdentity]]:
+    """Yield each distinct stored identity, with the one that this process gives its config."""
+    from pipeline.execution.identity_capture import IdentityCapture  # imports Numba
+
+    reader, checked_ids = identity.IdentityReader(store), set()
+    planned = reader.read_identity(summary, {})
+    yield planned, _add_current_sources(RunIdentity(), planned)
+    trusted = {name for config in configs for name in _list_imports(RunConfig.from_dict(config))}
+    for run in (run for run in runs if run.status == "FINISHED"):
+        stored_config = lookup.load_config(store, run)
+        stored = reader.read_identity(run, stored_config)
+        config = RunConfig.from_dict(stored_config)
+        if id(stored) not in checked_ids and trusted.issuperset(_list_imports(config)):
+            checked_ids.add(id(stored))
+            with contextlib.closing(config.make_env()) as env:
+                current = IdentityCapture(config, env).create_identity()
+            yield stored, _add_current_sources(current, stored)
+
+
+def _list_imports(config: RunConfig) -> list[str]:
+    parts = filter(None, (config.env, config.agent, config.features))
+    return [*config.modules, *(part.target for part in parts)]
+
+
+def _add_current_sources(current: RunIdentity, stored: RunIdentity) -> RunIdentity:
+    """Add this package, and the modules and files that `stored` read only while it ran."""
+    sources = {name: user_modules.find_source(name) for name in stored.file_names}
+    digests = {name: hash_content(source.content) for name, source in sources.items() if source}
+    metadata = provenance.gather_provenance({}, "")["provenance.json"]
+    env, agent = (
+        PluginIdentity(
+            digests | dict(new.code), dict(new.data) | opened_files.hash_recorded_files(old.data)
+        )
+        for new, old in ((current.env, stored.env), (current.agent, stored.agent))
+    )
+    package = identity.select_package_digests(metadata, stored.is_neural)
+    return replace(current, package=package, env=env, agent=agent)

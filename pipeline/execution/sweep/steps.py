@@ -24,7 +24,12 @@ from pipeline.execution.context import ExecutionContext, create_context
 from pipeline.execution.monitor import ProgressMonitor
 from pipeline.execution.request import Request
 from pipeline.execution.sweep.recording import SweepRecorder
-from pipeline.execution.tuning.trial_selection import exclude_trials, get_fresh_seed
+from pipeline.execution.tuning.history import (
+    add_tuning,
+    exclude_trials,
+    get_fresh_seed,
+    load_tuning_statuses,
+)
 from pipeline.inputs.secrets.redaction import redact_command
 from pipeline.tracking.address import Address
 from pipeline.tracking.executor import StoreExecutor
@@ -120,7 +125,6 @@ def conclude_sweep(
     # Slow imports, which overlap the store's pending writes here.
     from pipeline.execution.comparison.assembly import compare_runs
     from pipeline.execution.sweep.presentation import present_sweep
-    from pipeline.execution.tuning.tuning_history import add_tuning, load_tuning_statuses
 
     sweep, options = recorder.sweep, options or ComparisonOptions()
     sweep_runs = recorder.collect_runs() if runs is None else []

@@ -4,11 +4,11 @@ import contextlib
 import json
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from pipeline.config.input_files import restore_input_files
 from pipeline.config.schema.run_config import RunConfig
 from pipeline.config.validation.trust import validate_stored_configs
+from pipeline.core.arrays import Array
 from pipeline.core.errors import InputError
 from pipeline.execution.request import Request
 from pipeline.tracking import lookup
@@ -22,7 +22,7 @@ _MODULE_NAME = re.compile(r"[\w-]+(\.[\w-]+)*")  # a name from an archive must n
 
 
 def prepare_stored_configs(
-    configs: Sequence[dict[str, Any]],
+    configs: Sequence[dict[str, object]],
     runs: Sequence[StoredRun],
     request: Request,
     store_executor: StoreExecutor,
@@ -68,7 +68,7 @@ def _read_input_file(store: Store, runs: Sequence[StoredRun], name: str) -> byte
 
 def load_best_policy(
     prefix: str, request: Request, store_executor: StoreExecutor
-) -> tuple[StoredRun, RunConfig, dict[str, Any]]:
+) -> tuple[StoredRun, RunConfig, dict[str, Array]]:
     """Return the run with the best objective under an id, its config and its learned arrays."""
     run = store_executor.execute_query(_find_best_run, prefix)
     config = lookup.load_config(store_executor, run)

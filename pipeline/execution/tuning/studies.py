@@ -85,7 +85,7 @@ class Study:
         limit = _MAX_EQUAL_ERRORS if len(set(self.errors)) <= 1 else _MAX_ERRORS
         return limit - len(self.errors)
 
-    def propose_batch(self) -> list[tuple[int, dict[str, Any]]]:
+    def propose_batch(self) -> list[tuple[int, dict[str, object]]]:
         """Return the next trials' numbers and values by dotted key; empty after the last."""
         size = self._search.first_batch_size - len(self._trials)
         if size <= 0:
@@ -119,14 +119,16 @@ class Study:
                 return self._study.ask(self._distributions)
         return trial
 
-    def _is_nearest_failed(self, params: Mapping[str, Any], trials: Sequence[FrozenTrial]) -> bool:
+    def _is_nearest_failed(
+        self, params: Mapping[str, object], trials: Sequence[FrozenTrial]
+    ) -> bool:
         def compute_distance(other: FrozenTrial) -> float:
             ranges = self.plan.ranges.items()
             return math.hypot(*(r.compute_distance(params[k], other.params[k]) for k, r in ranges))
 
         return math.isinf(min(trials, key=compute_distance).values[0])
 
-    def _decode_params(self, params: Mapping[str, Any]) -> dict[str, Any]:
+    def _decode_params(self, params: Mapping[str, Any]) -> dict[str, object]:
         decoded = {}
         for key, search_range in self.plan.ranges.items():
             decoded[key] = value = params[key]
@@ -156,12 +158,12 @@ class Trial:
 
     study: Study
     number: int
-    params: dict[str, Any]
+    params: dict[str, object]
     job: Job | None
     error: str | None = None
 
 
-def check_stored_sampler(value: Any) -> None:
+def check_stored_sampler(value: object) -> None:
     """Refuse a stored sampler that would import anything but Optuna's own samplers."""
     if isinstance(value, dict):
         if "_target_" in value and not _OPTUNA_TARGET.fullmatch(str(value["_target_"])):
@@ -172,7 +174,7 @@ def check_stored_sampler(value: Any) -> None:
             check_stored_sampler(item)
 
 
-def _instantiate_target(value: Any) -> Any:
+def _instantiate_target(value: object) -> Any:
     """Hydra's own `instantiate` would resolve interpolations in stored data."""
     if not (isinstance(value, dict) and "_target_" in value):
         return value

@@ -18,8 +18,8 @@ from pipeline.config.schema.search_data import (
 )
 from pipeline.config.validation.components import parse_component
 from pipeline.core.errors import InputError
+from pipeline.execution.tuning.history import get_fresh_seed
 from pipeline.execution.tuning.studies import Study, Trial
-from pipeline.execution.tuning.trial_selection import get_fresh_seed
 from pipeline.tracking.store import StoredRun
 
 # Fractions of a continuous range. The wider one applies if no trial lies beyond the winner.
@@ -45,8 +45,8 @@ def select_winners(
     for plan in search.studies:
         config = plan.templates[0]
         if study := searched.get(id(plan)):
-            own = [trial for trial in trials if trial.study is study]
-            result, winner = _summarize_study(study, own, runs_by_job)
+            study_trials = [trial for trial in trials if trial.study is study]
+            result, winner = _summarize_study(study, study_trials, runs_by_job)
             results.append(result)
             if winner is None:
                 continue
@@ -78,8 +78,8 @@ def _summarize_study(
     best_params, edges = None, {}
     if best is not None and winner:
         best_params = {k: v for k, v in trials[best].params.items() if _has_key(winner.config, k)}
-        for key, value in best_params.items():
-            edge = find_edge(plan.ranges[key], value, [trial.params[key] for trial in trials])
+        for key, chosen in best_params.items():
+            edge = find_edge(plan.ranges[key], chosen, [trial.params[key] for trial in trials])
             if edge and can_extend_range(winner.config, key, plan.ranges[key], edge):
                 edges[key] = edge
     result = StudyResult(

@@ -1,7 +1,6 @@
 """The facts that a diagnosis reads."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from pipeline.agents.schedules import (
     evaluate_schedule,
@@ -10,6 +9,7 @@ from pipeline.agents.schedules import (
     resolve_schedule_unit,
 )
 from pipeline.config.schema.run_config import RunConfig
+from pipeline.core.components import Options
 from pipeline.core.task import create_task
 from pipeline.simulation.block import EPISODES, TIMEOUTS
 from pipeline.simulation.plan import SimulationPlan
@@ -23,7 +23,7 @@ class FinishedRun:
     totals: Aggregate
 
     @property
-    def options(self) -> dict[str, Any]:
+    def options(self) -> Options:
         """The agent's options."""
         return self.config.agent.options
 

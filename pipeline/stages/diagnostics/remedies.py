@@ -6,6 +6,7 @@
 from pipeline.agents.linear.policy_gradient import Reinforce
 from pipeline.agents.neural.neural_agent import NeuralAgent
 from pipeline.agents.value_table import ValueTable
+from pipeline.core.agent import get_observation_type
 from pipeline.stages.diagnostics.baseline import Shortfall
 from pipeline.stages.diagnostics.finished_run import FinishedRun, format_number
 
@@ -22,10 +23,7 @@ def suggest_remedy(run: FinishedRun, shortfall: Shortfall) -> str:
 
 def _find_bandit_cause(run: FinishedRun, shortfall: Shortfall) -> str | None:
     agent = run.plan.agent
-    if (
-        run.plan.env.observation_size
-        and getattr(agent, "observation_type", "discrete") == "discrete"
-    ):
+    if run.plan.env.observation_size and get_observation_type(agent) == "discrete":
         return "The agent ignores the context. Try agent=lin_ucb."
     if isinstance(agent, ValueTable) and run.get_final_value("epsilon") == 0:
         reward = run.totals.scalars["mean_reward"]

@@ -1,4 +1,4 @@
-from pipeline.execution.duration_estimate import DurationEstimator
+from pipeline.execution.monitor import DurationEstimator
 
 
 def list_messages(total_seconds, compile_seconds=30):

@@ -1,0 +1,165 @@
+"""The commands that show what is stored."""
+
+import argparse
+import contextlib
+import json
+import re
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pipeline.cli.arguments import add_trust, build_request, create_integer_type, define_command
+from pipeline.core.errors import StoreError
+
+if TYPE_CHECKING:
+    from pipeline.tracking.store import Store
+    from pipeline.tracking.ui.views import View
+
+_RUN_LIMIT, _MAX_NOTE_LENGTH = 20, 200
+
+
+def _add_list_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("ids", nargs="*", metavar="ID", help="show all the runs of these sweeps")
+    limit_type = create_integer_type(1, 10**6)
+    add("-n", "--limit", type=limit_type, default=10, help="sweeps to show (10)")
+    add("--name", metavar="TEXT", help="only sweeps whose name contains this")
+    add("--note", metavar="TEXT", help="only sweeps whose note contains this")
+    add("--tag", action="append", default=[], metavar="KEY[=VALUE]", help="may be repeated")
+    add("--label", help="only runs with exactly this label")
+    add("--experiment", metavar="NAME", help="only sweeps of this MLflow experiment")
+    add("--json", action="store_true", help="print a JSON array, with all runs of each sweep")
+
+
+@define_command(
+    "recent sweeps and their runs", "testbed list --tag paper=icml --json", _add_list_arguments
+)
+def execute_list(arguments: argparse.Namespace, executor: Executor) -> int:
+    from pipeline.tracking.executor import StoreExecutor
+    from pipeline.tracking.listing import SweepFilter, list_sweeps
+
+    request = build_request(arguments)
+    request.reject_overrides()
+    parts = (text.partition("=") for text in arguments.tag)
+    tags = {key: value if equals else None for key, equals, value in parts}
+    conditions = SweepFilter(
+        arguments.name, arguments.note, tags, arguments.label, arguments.experiment
+    )
+    address = request.resolve_address()
+    is_complete, sweeps = arguments.ids or arguments.json, []
+    if not address.database_path or address.database_path.exists():
+        run_limit = None if is_complete else _RUN_LIMIT
+        sweeps = StoreExecutor(address, executor).execute_query(
+            list_sweeps, arguments.ids, conditions, arguments.limit, run_limit
+        )
+    if arguments.json:
+        print(json.dumps(sweeps, indent=1))
+        return 0
+    if not sweeps and conditions != SweepFilter():
+        print("No sweep matches.")
+    elif not sweeps:
+        print(f"{address.display_uri} holds no sweep yet: start one with `testbed run`.")
+    for sweep in sweeps:
+        for line in _format_sweep(sweep, bool(arguments.ids)):
+            # Stored text may hold line breaks and terminal escape sequences.
+            print(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line).rstrip())
+        if len(sweep["runs"]) < sweep["job_count"] and not arguments.label:
+            hint = "" if is_complete else f": `testbed list {sweep['id']}` shows all that started"
+            print(f"  {len(sweep['runs'])} of {sweep['job_count']} jobs{hint}.")
+    return 0
+
+
+def _format_sweep(sweep: dict[str, Any], has_full_note: bool) -> Iterator[str]:
+    from pipeline.reporting.text.formatting import format_number
+
+    start_time = f"{datetime.fromisoformat(sweep['started']).astimezone():%Y-%m-%d %H:%M}"
+    fields = sweep["name"], start_time, sweep["experiment"], sweep["status"], sweep["command"]
+    yield "  ".join([f"sweep {sweep['id']}", *filter(None, fields)])
+    if note := sweep["note"]:
+        is_shortened = not has_full_note and len(note) > _MAX_NOTE_LENGTH
+        yield f"  note: {note[:_MAX_NOTE_LENGTH]}..." if is_shortened else f"  note: {note}"
+    if tags := sorted(sweep["tags"].items()):
+        yield "  tags: " + ", ".join(f"{key}={value}" if value else key for key, value in tags)
+    names = [
+        run["name"] if run["label"] in (None, run["name"]) else f"{run['label']} ({run['name']})"
+        for run in sweep["runs"]
+    ]
+    width = max(map(len, names), default=0)
+    for run, name in zip(sweep["runs"], names, strict=True):
+        result = (run["error"] or "").partition("\n")[0]
+        if run["value"] is not None:
+            result = f"{run['objective']} {format_number(run['value'])}"
+        yield f"  {run['id'][:12]}  {run['status']:8}  {name:{width}}  {result}"
+
+
+def _add_ui_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("id", nargs="?", metavar="ID", help="default: the latest sweep")
+    port_type = create_integer_type(1, 65535)
+    parser.add_argument("--port", type=port_type, default=5000, metavar="N", help="default: 5000")
+
+
+def _query_views(store: Store, reference: str | None) -> list[View]:
+    from pipeline.tracking import lookup
+    from pipeline.tracking.ui import views
+
+    store.mark_killed_runs()
+    if reference is None and not lookup.list_recent_sweeps(store, 1):
+        return [views.View("", "")]
+    return views.prepare_views(store, lookup.find_summary(store, lookup.find_run(store, reference)))
+
+
+@define_command(
+    "open a sweep's learning curves in MLflow's UI, on loopback",
+    "testbed ui 3f9a --port 5001",
+    _add_ui_arguments,
+)
+def execute_ui(arguments: argparse.Namespace, executor: Executor) -> int:
+    from pipeline.tracking.ui import viewer, views
+
+    store_executor = build_request(arguments).open_store(executor)
+    address = store_executor.address
+    base_url = address.base_url if address.is_server else f"http://{viewer.HOST}:{arguments.port}"
+    links = views.format_links(base_url, store_executor.execute_query(_query_views, arguments.id))
+    executor.shutdown()
+    if address.is_server:
+        print("The tracking server has its own UI:", *links, sep="\n")
+        return 0
+    viewer.check_port_available(arguments.port)
+    with contextlib.suppress(KeyboardInterrupt), viewer.serve_ui(address, arguments.port) as server:
+        print("MLflow's UI is ready. Ctrl-C stops it.", *links, sep="\n", flush=True)
+        server.wait()
+        raise StoreError("MLflow's UI stopped unexpectedly.")
+    return 0
+
+
+def _add_replay_arguments(parser: argparse.ArgumentParser) -> None:
+    add, integer_type = parser.add_argument, create_integer_type
+    add("id", metavar="ID", help="a run, or a sweep for its best run")
+    add("--out", metavar="FILE", help="default: outputs/replay-ID.gif")
+    add("--episodes", type=integer_type(1, 1000), default=3, metavar="N", help="default: 3")
+    add("--seed", type=integer_type(0, 2**53), default=0, metavar="N", help="default: 0")
+    add_trust(parser)
+
+
+@define_command(
+    "write a GIF of a learned policy playing",
+    "testbed replay 3f9a --out lake.gif",
+    _add_replay_arguments,
+)
+def execute_replay(arguments: argparse.Namespace, executor: Executor) -> int:
+    from pipeline.execution.replay import write_replay
+    from pipeline.execution.sweep.stored_configs import load_best_policy
+    from pipeline.reporting.text.formatting import format_number
+
+    request = build_request(arguments)
+    run, config, learned = load_best_policy(arguments.id, request, request.open_store(executor))
+    path = Path(arguments.out or f"outputs/replay-{run.id[:8]}.gif").expanduser()
+    returns = write_replay(config, learned, path, arguments.episodes, arguments.seed)
+    print(
+        f"{run.name}, replicate {learned['best_replicate']}:"
+        f" returns {', '.join(map(format_number, returns))}"
+    )
+    print(f"Replay: {path}")
+    return 0

@@ -1,0 +1,168 @@
+"""Finds in the store which runs are trials, and how each compared setting was tuned.
+
+Selection biases a trial's score, so trials are kept out of a comparison of fresh runs.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+
+from pipeline.analysis.inputs import AGENT_KEYS, TASK_KEYS
+from pipeline.analysis.results import Comparison, Setting, Tuned, TuningStatus
+from pipeline.config.naming.names import compute_identity, flatten_config
+from pipeline.config.schema.jobs import Job
+from pipeline.config.schema.search_data import TuningResult
+from pipeline.tracking import lookup
+from pipeline.tracking.backends.backend import RunQuery
+from pipeline.tracking.store import Store, StoredRun
+
+_MAX_LISTED = 3
+_SEED_OFFSET = 1_000_000  # far from the seeds that users try next
+
+type _Plan = tuple[TuningResult | None, list[Job]]
+
+# A setting has the first of these that any of its runs has, unless one of them was tuned.
+_STATUS_PRECEDENCE: tuple[TuningStatus, ...] = "trial", "untuned", "unknown"
+
+
+def get_fresh_seed(seed: int) -> int:
+    return (seed + _SEED_OFFSET) % 2**63
+
+
+def find_trials(store: Store, runs: Sequence[StoredRun]) -> dict[str, str]:
+    """Return the search's id by run id, for the trials and reruns of trials among `runs`."""
+    trials, visited = {}, set()
+    origins = {run.id: run for run in runs}
+    while origins:
+        parent_ids = {}
+        for run_id, origin in origins.items():
+            tags = origin.tags
+            if tags.get("purpose") == "search" or "trial_of" in tags:
+                trials[run_id] = tags.get("trial_of", tags["sweep"])
+            elif "rerun_of" in tags and (run_id, origin.id) not in visited:
+                parent_ids[run_id] = tags["rerun_of"]  # format 2 has no `trial_of`
+                visited.add((run_id, origin.id))
+        if not parent_ids:
+            break
+        query = RunQuery(run_ids=list(set(parent_ids.values())))
+        parents = {run.id: run for run in store.find_runs(query)}
+        origins = {key: parents[parent] for key, parent in parent_ids.items() if parent in parents}
+    return trials
+
+
+def exclude_trials(store: Store, runs: Sequence[StoredRun]) -> tuple[list[StoredRun], list[str]]:
+    """Return the runs to compare, and notes on the others. Trials alone are all compared."""
+    trials = find_trials(store, runs)
+    fresh = [run for run in runs if run.id not in trials]
+    if not any(run.status == "FINISHED" or "diverged" in run.tags for run in fresh):
+        return list(runs), []
+    notes = []
+    if trials:
+        search_ids = list(dict.fromkeys(trials.values()))
+        listed = ", ".join(search_ids[:_MAX_LISTED]) + ", ..." * (len(search_ids) > _MAX_LISTED)
+        notes.append(
+            f"Left out: {len(trials):,} search trial{'s' * (len(trials) > 1)} (of {listed})."
+            " Selection biases a trial's score, so trials are compared only with each other."
+        )
+    copies = _find_trial_copies(store, fresh)
+    notes += [
+        f"Left out: {run.name} ({run.id[:8]}), which has the options and the seed of the trial"
+        " that selected a winner here."
+        for run in copies
+    ]
+    return [run for run in fresh if run not in copies], notes
+
+
+def _find_trial_copies(store: Store, runs: Sequence[StoredRun]) -> list[StoredRun]:
+    """Return the runs that equal a trial, cached or simulated, and would pool with its winner."""
+    keys = [_get_seeded_setting(run) for run in runs]
+    selected = set(keys)
+    candidates = [
+        (run, (setting, seed))
+        for run, (setting, seed) in zip(runs, keys, strict=True)
+        if (setting, get_fresh_seed(seed)) in selected
+    ]
+    if not candidates:
+        return []
+    trials = store.find_runs(RunQuery({"kind": "run", "purpose": "search"}))
+    trial_keys = set(map(_get_seeded_setting, trials))
+    return [run for run, key in candidates if key in trial_keys]
+
+
+def _get_seeded_setting(run: StoredRun) -> tuple[str, int]:
+    return compute_identity(run.params, TASK_KEYS + AGENT_KEYS), int(run.params.get("seed", 0))
+
+
+def load_tuning_statuses(store: Store, runs: Sequence[StoredRun]) -> dict[str, TuningStatus]:
+    """Return the status of each run by id. It is read from the plan of the run's sweep."""
+
+    @cache
+    def load_plan(sweep_id: str) -> _Plan | None:
+        for summary in store.find_runs(RunQuery({"kind": "summary", "sweep": sweep_id}, limit=1)):
+            if "search" not in summary.tags:
+                return None, []
+            sweep, jobs = lookup.load_plan(store, summary)
+            return sweep.tuning, jobs
+        return None
+
+    def find_status(run: StoredRun) -> TuningStatus:
+        purpose = run.tags["purpose"]
+        if purpose == "search" or "trial_of" in run.tags:
+            return "trial"
+        if original_id := run.tags.get("rerun_of"):
+            for original in store.find_runs(RunQuery(run_ids=[original_id])):
+                return find_status(original)
+        plan = None if "imported" in run.tags else load_plan(run.tags["sweep"])
+        if plan is None:
+            return "unknown"
+        search, jobs = plan
+        if search is None:  # a rerun or a confirmation repeats options that came from elsewhere
+            return "untuned" if purpose == "sweep" else "unknown"
+        return _match_study(jobs[int(run.tags["job"])], search, purpose)
+
+    return {run.id: find_status(run) for run in runs}
+
+
+def _match_study(job: Job, search: TuningResult, purpose: str) -> TuningStatus:
+    """A confirmation's job has no task in its name, so the chosen values are compared too."""
+    values = flatten_config(job.config)
+    status: TuningStatus = "untuned"
+    for study in search.studies:
+        chosen = study.best_params
+        if chosen is None or any(values.get(key, chosen[key]) != chosen[key] for key in chosen):
+            continue
+        if job.name in (study.setting, f"{study.setting} on {study.task}"):
+            return Tuned(search, study)
+        if purpose != "sweep" and chosen.keys() & values:  # it may be the winner, relabelled
+            status = "unknown"
+    return status
+
+
+def add_tuning(
+    comparison: Comparison, statuses: Mapping[str, TuningStatus], sweep_search: TuningResult | None
+) -> Comparison:
+    """Return `comparison` with each setting's `tuning`, and with the studies of all its searches.
+
+    `statuses` is by run id. `sweep_search` is that of the concluded sweep, with its failed studies.
+    """
+    panels = [
+        replace(panel, settings=[_set_status(setting, statuses) for setting in panel.settings])
+        for panel in comparison.panels
+    ]
+    tuned = [
+        (setting.tuning.search, replace(setting.tuning.study, setting=setting.name, task=title))
+        for title, setting in ((p.title, setting) for p in panels for setting in p.settings)
+        if isinstance(setting.tuning, Tuned)
+    ]
+    if all(sweep_search and search.search_id == sweep_search.search_id for search, _ in tuned):
+        return replace(comparison, panels=panels, tuning=sweep_search)
+    studies = [study for _, study in tuned]
+    return replace(comparison, panels=panels, tuning=replace(tuned[0][0], studies=studies))
+
+
+def _set_status(setting: Setting, statuses: Mapping[str, TuningStatus]) -> Setting:
+    run_statuses = [statuses[run_id] for run_id in setting.run_ids]
+    tuned = [status for status in run_statuses if isinstance(status, Tuned)]
+    if tuned:
+        return replace(setting, tuning=max(tuned, key=lambda status: status.trial_count))
+    return replace(setting, tuning=min(run_statuses, key=_STATUS_PRECEDENCE.index))
