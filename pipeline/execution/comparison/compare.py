@@ -8,7 +8,6 @@ from pipeline.analysis.results import ComparisonOptions
 from pipeline.config.hydra.overrides import apply_report_overrides
 from pipeline.config.schema.jobs import Sweep
 from pipeline.core.errors import InputError
-from pipeline.execution.comparison.step_rule import reject_old_rule
 from pipeline.execution.context import open_existing_store
 from pipeline.execution.monitor import ProgressMonitor
 from pipeline.execution.request import Request
@@ -16,6 +15,7 @@ from pipeline.execution.sweep.steps import SweepOutcome, conclude_sweep
 from pipeline.execution.sweep.stored_configs import prepare_stored_configs
 from pipeline.execution.tuning.history import exclude_trials
 from pipeline.tracking import lookup
+from pipeline.tracking.old_runs import reject_old_rule
 
 
 def compare_stored_runs(

@@ -1,6 +1,5 @@
 """Loads the runs of a comparison, and labels the versions of their code and data."""
 
-import inspect
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
@@ -11,9 +10,8 @@ from pipeline.analysis.inputs import AGENT_KEYS, TASK_KEYS
 from pipeline.config import targets
 from pipeline.config.input_files import drop_file_hashes, list_file_references
 from pipeline.config.naming.names import compute_identity
-from pipeline.execution.comparison import step_rule
 from pipeline.inputs.code.digests import hash_json
-from pipeline.tracking import lookup
+from pipeline.tracking import lookup, old_runs
 from pipeline.tracking.formats import get_format_version
 from pipeline.tracking.record import StoredRun
 from pipeline.tracking.runs import identity
@@ -115,7 +113,7 @@ def load_entries(
 ) -> list[RunEntry]:
     """Return the finished and diverged runs. With `pools_versions`, all count as one version."""
     runs = [run for run in runs if run.status == "FINISHED" or run.tags.get("diverged") == "true"]
-    configs = _fill_default_options([lookup.load_config(store, run) for run in runs])
+    configs = old_runs.fill_default_options([lookup.load_config(store, run) for run in runs])
     identities = list(map(IdentityReader(store).read_identity, runs, configs, strict=True))
     inputs = {sha256: digest for run in identities for sha256, digest in run.inputs.items()}
     packages = {id(run): run.package for run in identities if run.package and not pools_versions}
@@ -132,7 +130,7 @@ def load_entries(
             labels.get(id(run_identity), ""),
         )
         for run, config, run_identity, rule in zip(
-            runs, configs, identities, step_rule.classify_runs(runs, configs), strict=True
+            runs, configs, identities, old_runs.classify_runs(runs, configs), strict=True
         )
     ]
     for key, aspect in () if pools_versions else _ASPECTS.items():
@@ -198,24 +196,3 @@ def _list_changed_inputs(entries: Sequence[RunEntry]) -> list[str]:
             if path not in paths
         ]
     return list(dict.fromkeys(names))
-
-
-def _fill_default_options(configs: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Give a config that predates an option of a built-in class that option's default."""
-    options: dict[str, set[str]] = defaultdict(set)
-    for config in configs:
-        for section in filter(None, map(config.get, ("env", *AGENT_KEYS))):
-            options[section.get("_target_", "")].update(section)
-    filled = list(map(dict, configs))
-    for config in filled:
-        for key in filter(config.get, ("env", *AGENT_KEYS)):
-            target = config[key].get("_target_", "")
-            missing = options[target] - config[key].keys()
-            if missing and targets.is_builtin(target):
-                parameters = inspect.signature(targets.load_target(key, target)).parameters
-                config[key] = config[key] | {
-                    name: parameter.default
-                    for name, parameter in parameters.items()
-                    if name in missing and parameter.default is not parameter.empty
-                }
-    return filled

@@ -10,7 +10,6 @@ import numpy as np
 from pipeline.config.schema.jobs import Job, Sweep
 from pipeline.core.arrays import Floats
 from pipeline.core.errors import InputError
-from pipeline.execution.comparison import step_rule
 from pipeline.execution.context import open_existing_store
 from pipeline.execution.monitor import ProgressMonitor
 from pipeline.execution.request import Request
@@ -18,7 +17,7 @@ from pipeline.execution.sweep.steps import SweepOutcome, execute_sweep
 from pipeline.execution.sweep.stored_configs import prepare_stored_configs
 from pipeline.execution.tuning.history import find_trials
 from pipeline.inputs.secrets.references import list_changed_secrets
-from pipeline.tracking import lookup
+from pipeline.tracking import lookup, old_runs
 from pipeline.tracking.executor import StoreExecutor
 from pipeline.tracking.runs import identity, provenance
 from pipeline.tracking.runs.integrity import find_altered_artifacts
@@ -101,7 +100,7 @@ def _check_repeat(
         return RepeatCheck(
             name, False, [*lines, f"the new result_digest {digest} the recorded one"]
         )
-    if step_rule.has_old_rule(original):
+    if old_runs.has_old_rule(original):
         return _check_rescored_repeat(reader, original, repeat, pair)
     if has_same_digest:
         return RepeatCheck(name, True, [f"identical {pair}"])

@@ -10,7 +10,6 @@ from pipeline.config.schema.jobs import Job
 from pipeline.config.schema.run_config import RunConfig
 from pipeline.config.validation.trust import refuse_changed_secrets
 from pipeline.core.errors import InputError
-from pipeline.execution.comparison.step_rule import reject_old_rule
 from pipeline.execution.context import open_existing_store
 from pipeline.execution.launchers.slurm_jobs import QUEUE_TAG, SlurmJobs
 from pipeline.execution.monitor import ProgressMonitor
@@ -24,6 +23,7 @@ from pipeline.inputs.code.digests import hash_content
 from pipeline.tracking import lookup
 from pipeline.tracking.backends.artifacts import MissingArtifactError
 from pipeline.tracking.executor import StoreExecutor
+from pipeline.tracking.old_runs import reject_old_rule
 from pipeline.tracking.record import Outbox, StoredRun
 from pipeline.tracking.runs import identity, liveness, provenance
 from pipeline.tracking.runs.identity import PluginIdentity, RunIdentity

@@ -9,8 +9,8 @@ import yaml
 from pipeline.config.config_files import find_group_files
 from pipeline.config.targets import load_target
 from pipeline.execution.comparison.run_entries import RunEntry, list_changes
-from pipeline.execution.comparison.step_rule import classify_runs
 from pipeline.plugin import Bandit, ContextualBandit
+from pipeline.tracking.old_runs import classify_runs
 from pipeline.tracking.runs.identity import RunIdentity
 
 

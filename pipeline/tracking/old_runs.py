@@ -1,11 +1,15 @@
-"""Recognises runs that formats 1 and 2 scored by another rule for step budgets.
+"""Relates runs of earlier releases to current ones: their scoring rule, and options they lack.
 
-That rule weighs each episode by its length. It changes nothing on a bandit.
+Formats 1 and 2 score a step budget by a rule that weighs each episode by its length. It changes
+nothing on a bandit.
 """
 
+import inspect
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pipeline.analysis.inputs import AGENT_KEYS
 from pipeline.config import targets
 from pipeline.config.naming.names import compute_identity
 from pipeline.core.errors import InputError
@@ -56,3 +60,24 @@ def reject_old_rule(runs: Sequence[StoredRun], action: str) -> None:
                 " for step budgets, which weighs an episode by its length. Start its sweep again:"
                 f" {run.tags['command']}"
             )
+
+
+def fill_default_options(configs: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Give a config that predates an option of a built-in class that option's default."""
+    options: dict[str, set[str]] = defaultdict(set)
+    for config in configs:
+        for section in filter(None, map(config.get, ("env", *AGENT_KEYS))):
+            options[section.get("_target_", "")].update(section)
+    filled = list(map(dict, configs))
+    for config in filled:
+        for key in filter(config.get, ("env", *AGENT_KEYS)):
+            target = config[key].get("_target_", "")
+            missing = options[target] - config[key].keys()
+            if missing and targets.is_builtin(target):
+                parameters = inspect.signature(targets.load_target(key, target)).parameters
+                config[key] = config[key] | {
+                    name: parameter.default
+                    for name, parameter in parameters.items()
+                    if name in missing and parameter.default is not parameter.empty
+                }
+    return filled
