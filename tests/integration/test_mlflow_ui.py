@@ -13,10 +13,17 @@ from pipeline import api
 from pipeline.figures.styles import get_run_color
 from pipeline.tracking import lookup
 from pipeline.tracking.record import Record
-from pipeline.tracking.ui import views
+from pipeline.tracking.ui import viewer, views
 from tests.browser import page  # noqa: F401
 from tests.commands import run_in_process
-from tests.helpers import find_free_port, finish_command, is_listening, open_store, start_command
+from tests.helpers import (
+    find_free_port,
+    finish_command,
+    is_listening,
+    open_store,
+    start_command,
+    wait_until,
+)
 
 MARKUP = "*a* <b>x</b> [link](http://x) :smile: @me | `c` &amp;"
 
@@ -146,3 +153,14 @@ def test_a_busy_port_is_named(directory):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
         assert f"Port {port} is busy" in run_in_process(f"ui two --port {port}", directory, 2)
+
+
+def test_mlflows_own_server_replaces_a_script_that_fails(tmp_path, monkeypatch):
+    (tmp_path / "ui_server.py").write_text("from mlflow_of_another_version import app")
+    monkeypatch.setattr(viewer, "__file__", str(tmp_path / "viewer.py"))
+    store, port = open_store(tmp_path / "store"), find_free_port()
+    experiment_id = store.get_experiment_id("mine")
+    with viewer.serve_ui(store.address, port):
+        url = f"http://{viewer.HOST}:{port}/api/2.0/mlflow/experiments/get"
+        assert "mine" in requests.get(url, {"experiment_id": experiment_id}).text
+    wait_until(lambda: not is_listening(port), "the server's end")
