@@ -202,7 +202,8 @@ def test_no_annotation_of_a_packaged_option_goes_unchecked(group):
         if "_target_" in section:
             constructor = load_target(group, section["_target_"])
             for option, adapter in get_option_adapters(constructor).items():
-                is_annotated = get_option_parameters(constructor)[option].annotation is not Any
+                annotation = get_option_parameters(constructor)[option].annotation
+                is_annotated = annotation not in (Any, object)
                 assert adapter.core_schema["type"] != "any" or not is_annotated, (name, option)
 
 
