@@ -18,6 +18,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 gc.set_threshold(50_000, 20, 20)  # as the command does
+# The command sets this too. Beside other workers, BLAS threads spin for longer than they compute.
+# OpenBLAS reads it when NumPy is imported, so this file must not import NumPy.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 for name in [name for name in os.environ if name.startswith("MLFLOW_")]:
     del os.environ[name]
