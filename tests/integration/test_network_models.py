@@ -12,7 +12,7 @@ from PIL import Image
 
 from pipeline.agents.neural.export import extract_weights
 from pipeline.agents.neural.spaces import select_spaces
-from pipeline.simulation.backends.tensorflow.evaluation import create_forward_pass
+from pipeline.simulation.backends.tensorflow.programs import create_host_method
 from pipeline.tracking import lookup
 from tests.commands import get_artifact_path, query_runs, run_in_process
 from tests.helpers import ROOT, compose_config, open_store, run_simulation
@@ -58,9 +58,9 @@ def test_models_load_alone_and_choose_the_actions_of_the_trained_networks(tmp_pa
         agent = plan.agent.bind_attributes(spaces=select_spaces(plan.env))
         weights = extract_weights(agent, lookup.load_arrays(open_store(tmp_path), run, "learned"))
         observations = rng.normal(0, 3, shape) if len(shape) == 2 else rng.integers(16, size=shape)
-        outputs = create_forward_pass(agent, weights)(np.float32(observations).reshape(1, 50, -1))[
-            0
-        ]
+        outputs = create_host_method(agent, "compute_outputs")(
+            weights, np.float32(observations).reshape(1, 50, -1)
+        )[0]
         params = {"action_mask": [False] * 4 + [True] * 2} if "taxi" in line else None
         actions = outputs[:, 4:].argmax(axis=1) + 4 if params else outputs.argmax(axis=1)
         expected.append(outputs.clip(-2, 2) if "Pendulum" in line else actions)

@@ -1,11 +1,11 @@
 """Discrete action selection from uniform draws, for NumPy arrays and tensors alike."""
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 from pipeline.agents.neural.lazy_tensorflow import Tensor, get_namespace, tf
+from pipeline.core.protocols import Array
 
 # Finite, so that its product with a probability of 0 is 0.
 _MASKED_VALUE = np.float32(-1e30)
@@ -60,5 +60,5 @@ def _sample_index(weights: Tensor, uniforms: Tensor) -> Tensor:
 
 
 @cache
-def _create_upper_triangle(size: int) -> Any:
+def _create_upper_triangle(size: int) -> Array:
     return np.tri(size, dtype=np.float32).T

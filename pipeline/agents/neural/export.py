@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from pipeline.agents.neural.lazy_tensorflow import Tensor, tf, use_processor
+from pipeline.agents.neural.lazy_tensorflow import Tensor, tf, use_cpu_device
 from pipeline.agents.neural.neural_agent import NeuralAgent
 from pipeline.core.arrays import Array
 from pipeline.core.errors import InputError
@@ -42,7 +42,7 @@ def serialize_policy(agent: NeuralAgent, weights: dict[str, Array]) -> dict[str,
         constants = {name: tf.constant(array) for name, array in weights.items()}
         return tf.identity(agent.compute_outputs(constants, observations)[0, 0], name="outputs")
 
-    with use_processor():
+    with use_cpu_device():
         function = tf.function(compute_outputs, autograph=False)
         graph = function.get_concrete_function(
             tf.TensorSpec([spaces.feature_count], name="features")

@@ -1,17 +1,22 @@
-"""TensorFlow, imported on first use and configured for reproducible runs on the processor."""
+"""TensorFlow, imported on first use and configured for reproducible runs on the CPU."""
 
 import os
 import sys
 import threading
+from contextlib import AbstractContextManager
 from functools import cache
 from importlib.util import find_spec
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from pipeline.core.errors import InputError
 
+# TensorFlow has no type annotations.
 type Tensor = Any
+type Nest = Any  # a structure of `tf.nest`: a tensor, or tuples, lists and dicts of structures
+type Program = Any  # a `tf.function`, or one of its concrete functions
 
 _XLA_FLAGS = (
     # Splitting an operation among threads costs more than a small network does, and could make
@@ -35,7 +40,7 @@ def require_tensorflow() -> None:
 
 
 @cache
-def import_tensorflow() -> Any:
+def import_tensorflow() -> ModuleType:
     """Return the `tensorflow` module. GPUs are hidden from it unless the user imported it first."""
     require_tensorflow()
     with _import_lock:
@@ -49,11 +54,11 @@ def import_tensorflow() -> Any:
 
         if is_first_import:
             tensorflow.config.set_visible_devices([], "GPU")
-        return tensorflow
+        return sys.modules["tensorflow"]
 
 
 class _LazyTensorFlow:
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name.startswith("_"):  # introspection must not trigger the import
             raise AttributeError(name)
         return getattr(import_tensorflow(), name)
@@ -62,11 +67,12 @@ class _LazyTensorFlow:
 tf: Any = _LazyTensorFlow()
 
 
-def use_processor() -> Any:
+def use_cpu_device() -> AbstractContextManager[None]:
     """Return a context that places this thread's operations on the CPU, whatever is visible."""
-    return tf.device("/CPU:0")
+    context: AbstractContextManager[None] = tf.device("/CPU:0")
+    return context
 
 
-def get_namespace(array: Any) -> Any:
+def get_namespace(array: Tensor) -> Any:
     """Return NumPy for a NumPy array, and TensorFlow's NumPy API for a tensor."""
     return np if isinstance(array, np.ndarray) else tf.experimental.numpy

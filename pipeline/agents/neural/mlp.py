@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Sequence
-from typing import Annotated, Any, Literal, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -28,7 +28,7 @@ class OneHot(NamedTuple):
         if isinstance(kernel, np.ndarray):
             return kernel[np.arange(len(kernel))[:, None], self.states]
 
-        def select_rows(kernel: Tensor) -> tuple[Tensor, Any]:
+        def select_rows(kernel: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
             # The gradient of `gather` is a scatter, which XLA does not fuse into its loop.
             inputs = tf.one_hot(self.states, kernel.shape[1], axis=1)
             return tf.gather(kernel, self.states, batch_dims=1), lambda upstream: inputs @ upstream

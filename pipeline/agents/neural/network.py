@@ -4,14 +4,19 @@ Logged models carry a copy of this file, so it imports nothing from `pipeline`.
 """
 
 from collections.abc import Callable, Mapping
+from types import ModuleType
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Tensor = Any  # a TensorFlow tensor, or a NumPy array
+Array = NDArray[Any]
 
 
 def apply_layers(
-    weights: Mapping[str, Any], inputs: Any, activation: str, prefix: str, xp: Any
-) -> Any:
+    weights: Mapping[str, Tensor], inputs: Tensor, activation: str, prefix: str, xp: ModuleType
+) -> Tensor:
     """Map [..., batch, feature] to [..., batch, output].
 
     Args:
@@ -35,11 +40,11 @@ def apply_layers(
 class Policy:
     """One trained network as a greedy policy over an environment's own observations."""
 
-    def __init__(self, arrays: Mapping[str, Any]) -> None:
+    def __init__(self, arrays: Mapping[str, Array]) -> None:
         self._arrays = dict(arrays)
         self._graph = _load_graph(arrays["graph"].tobytes()) if "graph" in arrays else None
 
-    def compute_outputs(self, observations: Any) -> Any:
+    def compute_outputs(self, observations: ArrayLike) -> Tensor:
         """Return the network's outputs [batch, action]."""
         arrays = self._arrays
         observations = _convert_observations(observations, tuple(arrays["observation_shape"]))
@@ -56,7 +61,9 @@ class Policy:
         # A dueling head's last output is the state value, which does not affect the choice.
         return outputs[:, : int(arrays["action_count"])]
 
-    def predict(self, observations: Any, params: Mapping[str, Any] | None = None) -> Any:
+    def predict(
+        self, observations: ArrayLike, params: Mapping[str, ArrayLike] | None = None
+    ) -> Tensor:
         """Return the greedy actions. `params["action_mask"]` flags the available ones."""
         arrays, outputs = self._arrays, self.compute_outputs(observations)
         if "action_low" in arrays:
@@ -68,7 +75,7 @@ class Policy:
         return arrays["actions"][outputs.argmax(axis=1)]
 
 
-def _convert_observations(observations: Any, shape: tuple[int, ...]) -> Any:
+def _convert_observations(observations: ArrayLike, shape: tuple[int, ...]) -> Array:
     """Return a batch as numbers. Each row has `shape`, or is flat, as in a DataFrame."""
     batch = np.asarray(observations)
     if batch.dtype == object:  # a DataFrame of mixed or nullable columns, or of one array a row
@@ -82,13 +89,13 @@ def _convert_observations(observations: Any, shape: tuple[int, ...]) -> Any:
     return batch.astype(np.float64)
 
 
-def _load_graph(serialized: bytes) -> Callable[[Any], Any]:
+def _load_graph(serialized: bytes) -> Callable[[Array], Array]:
     """Return the function from [feature] to [action] that a plug-in's network was traced to."""
     import tensorflow as tf
 
     graph = tf.compat.v1.GraphDef.FromString(serialized)
 
-    def run_graph(features: Any) -> Any:
+    def run_graph(features: Tensor) -> Tensor:
         return tf.graph_util.import_graph_def(graph, {"features:0": features}, ["outputs:0"])[0]
 
     function = tf.function(run_graph, autograph=False)

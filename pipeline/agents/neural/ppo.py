@@ -4,13 +4,13 @@ One epoch on one minibatch makes every probability ratio 1, which gives A2C (Hua
 """
 
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from pipeline.agents.neural.action_selection import gather_actions, mask_outputs, sample_softmax
-from pipeline.agents.neural.lazy_tensorflow import Tensor, get_namespace, tf
+from pipeline.agents.neural.lazy_tensorflow import Nest, Tensor, get_namespace, tf
 from pipeline.agents.neural.losses import (
     compute_advantages,
     compute_clipped_policy_losses,
@@ -187,7 +187,7 @@ class PPO(NeuralAgent):
             tf.cast(noise, tf.int32), (noise.shape[0], self.minibatch_count, -1)
         )
 
-        def update_minibatch(index: Tensor, state: AgentState, means: Metrics) -> Any:
+        def update_minibatch(index: Tensor, state: AgentState, means: Metrics) -> Nest:
             indices = step_indices[:, index]
             batch = PolicyBatch._make(
                 None if field is None else tf.gather(field, indices, batch_dims=1)

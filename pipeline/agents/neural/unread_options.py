@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import fields
-from typing import Any
 
 import numpy as np
 
-from pipeline.agents.neural.lazy_tensorflow import Tensor, tf, use_processor
+from pipeline.agents.neural.lazy_tensorflow import Tensor, tf, use_cpu_device
 from pipeline.agents.neural.neural_agent import NeuralAgent
 from pipeline.agents.neural.rollout import count_columns, unpack_rollout
 from pipeline.agents.neural.spaces import Spaces
@@ -17,10 +16,10 @@ _read_names: dict[tuple[type, Spaces, str], set[str]] = {}
 
 
 def list_unread_options(
-    agent: NeuralAgent, spaces: Spaces, options: Mapping[str, Any]
+    agent: NeuralAgent, spaces: Spaces, options: Mapping[str, object]
 ) -> list[str]:
     """Return the options of `agent`'s built-in base class that none of its methods reads."""
-    base: Any = next(filter(is_builtin_definition, type(agent).__mro__))
+    base: type[NeuralAgent] = next(filter(is_builtin_definition, type(agent).__mro__))
     inherited = [field.name for field in fields(base) if field.name in options]
     if not inherited:
         return []
@@ -35,11 +34,13 @@ def list_unread_options(
     return [name for name in inherited if name not in _read_names[key]]
 
 
-def _record_reads(prototype: NeuralAgent, spaces: Spaces, options: Mapping[str, Any]) -> set[str]:
+def _record_reads(
+    prototype: NeuralAgent, spaces: Spaces, options: Mapping[str, object]
+) -> set[str]:
     """Return the names of the attributes that constructing, acting and updating read."""
     names: set[str] = set()
 
-    def read_attribute(agent: NeuralAgent, name: str) -> Any:
+    def read_attribute(agent: NeuralAgent, name: str) -> object:
         names.add(name)
         return object.__getattribute__(agent, name)
 
@@ -47,7 +48,7 @@ def _record_reads(prototype: NeuralAgent, spaces: Spaces, options: Mapping[str, 
     members = {"__getattribute__": read_attribute, "_check_options": lambda agent: None}
     recorder_type = type(type(prototype).__name__, (type(prototype),), members)
     agent = call_constructor(recorder_type, prototype.task, **options)
-    with use_processor():
+    with use_cpu_device():
         tensors = {name: tf.ones(1) for name in prototype.scheduled_options}
         tensors |= {
             name: tf.constant(value, tf.float32 if isinstance(value, float) else tf.int64)

@@ -29,6 +29,8 @@ from pipeline.simulation.recording.curve_rows import (
     write_unfinished_episode,
 )
 
+_LOG_TYPES = np.int64, np.float64, np.bool_, np.bool_, np.bool_, np.float64
+
 
 class StepLog(NamedTuple):
     """Consecutive steps of every replicate, each [step, replicate]."""
@@ -39,6 +41,13 @@ class StepLog(NamedTuple):
     ended: Booleans
     success: Booleans
     metrics: Floats  # [step, replicate, declared metric]; NaN is no value
+
+
+def create_step_log(step_count: int, replicate_count: int, metric_count: int) -> StepLog:
+    """Return a log without rewards, episode ends or metric values."""
+    shape = step_count, replicate_count
+    log = StepLog._make(np.zeros(shape, dtype) for dtype in _LOG_TYPES)
+    return log._replace(metrics=np.full((*shape, metric_count), np.nan))
 
 
 class _Position(NamedTuple):
@@ -82,9 +91,8 @@ class EpisodeRecorder:
 
     def record_steps(self, log: StepLog) -> None:
         rows_before = self.rows.sum()
-        types = np.int64, np.float64, np.bool_, np.bool_, np.bool_, np.float64
         arguments = (
-            StepLog(*map(np.ascontiguousarray, log, types, strict=True)),
+            StepLog(*map(np.ascontiguousarray, log, _LOG_TYPES, strict=True)),
             self._position,
             self.block,
         )

@@ -1,8 +1,6 @@
 """Evaluates the greedy policies of a stack's weights, with no effect on its training."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -12,10 +10,7 @@ from pipeline.core.arrays import Array, Floats, Random
 from pipeline.core.capabilities import Dynamics
 from pipeline.core.environment import Environment
 from pipeline.simulation.backends.tensorflow.live_envs import LiveStack, convert_actions
-from pipeline.simulation.backends.tensorflow.programs import (
-    create_host_function,
-    get_traced_options,
-)
+from pipeline.simulation.backends.tensorflow.programs import create_host_method
 from pipeline.simulation.backends.tensorflow.stack import HostWeights, sample_stacked
 from pipeline.simulation.block import STOP, Control
 
@@ -25,31 +20,16 @@ _MAX_BATCH_SIZE = 256  # states or episodes of one replicate in a forward pass
 _STEPS_PER_DRAW = 128
 
 
-def _compute_outputs(agent: NeuralAgent, options: dict[str, Any], *arguments: Any) -> Any:
-    return agent.bind_attributes(**options).compute_outputs(*arguments)
-
-
-def _compute_action_values(agent: NeuralAgent, options: dict[str, Any], *arguments: Any) -> Any:
-    return agent.bind_attributes(**options).compute_action_values(*arguments)
-
-
-def create_forward_pass(agent: NeuralAgent, weights: HostWeights) -> Callable[[Array], Array]:
-    """Return `agent.compute_outputs` as a function of NumPy observations."""
-    return partial(
-        create_host_function(_compute_outputs, agent), get_traced_options(agent), weights
-    )
-
-
 def create_greedy_policy(agent: NeuralAgent, weights: HostWeights) -> GreedyPolicy:
     """Return the function from observations [replicate, batch, width] to actions [row, ...].
 
     Rows are the replicates' batches, concatenated. The function also takes their action masks
     [row, action] or None, and uniforms [row, 2] that break ties.
     """
-    compute_outputs = create_forward_pass(agent, weights)
+    compute_outputs = create_host_method(agent, "compute_outputs")
 
     def select_actions(observations: Array, action_masks: Array | None, uniforms: Array) -> Array:
-        outputs = compute_outputs(observations).reshape(-1, agent.spaces.action_count)
+        outputs = compute_outputs(weights, observations).reshape(-1, agent.spaces.action_count)
         if agent.spaces.has_continuous_actions:
             return outputs
         return np.asarray(select_epsilon_greedy(outputs, action_masks, 0, uniforms))
@@ -59,12 +39,11 @@ def create_greedy_policy(agent: NeuralAgent, weights: HostWeights) -> GreedyPoli
 
 def compute_value_tables(agent: NeuralAgent, weights: HostWeights) -> Array:
     """Return [replicate, state, action], for numbered states."""
-    compute_values = create_host_function(_compute_action_values, agent)
+    compute_values = create_host_method(agent, "compute_action_values")
     replicate_count, state_count = len(next(iter(weights.values()))), agent.spaces.feature_count
     states = np.tile(np.arange(state_count, dtype=np.float32)[:, None], (replicate_count, 1, 1))
     parts = np.array_split(states, -(-state_count // _MAX_BATCH_SIZE), axis=1)
-    options = get_traced_options(agent)
-    return np.concatenate([compute_values(options, weights, part) for part in parts], axis=1)
+    return np.concatenate([compute_values(weights, part) for part in parts], axis=1)
 
 
 def sample_live_returns(

@@ -1,13 +1,12 @@
 """Steps one environment for each replicate, through its `reset` and `step`."""
 
-from typing import Any
-
 import numpy as np
 
 from pipeline.agents.neural.spaces import Spaces
 from pipeline.core.arrays import Array, Random
 from pipeline.core.components import is_plugin
 from pipeline.core.environment import Environment, Outcome
+from pipeline.core.metric_recorder import find_metrics, pop_episode_value
 from pipeline.core.task import Budget, create_task
 from pipeline.simulation.action_masks import MaskedActions
 from pipeline.simulation.observations import NumberedStates, VectorStates
@@ -28,6 +27,7 @@ class EnvStepper:
         self._observation, self._action_mask = observation, action_mask
         checker_type = VectorStates if env.observation_size else NumberedStates
         self._checker = checker_type(env) if is_plugin(env) else None
+        self._metrics = [metric for _, metric in find_metrics(env)]
         if action_mask is not None:
             self._masks = MaskedActions(create_task(env, Budget("steps", 1)), has_table=False)
         self.reset()
@@ -36,7 +36,7 @@ class EnvStepper:
         self._length = 0
         self._set_state(self.env.reset(self._rng), "reset", must_act=True)
 
-    def step(self, action: Any) -> tuple[Outcome, bool]:
+    def step(self, action: int | Array) -> tuple[Outcome, bool]:
         """Return the outcome, and whether the episode ended. The caller then calls `reset`."""
         outcome = self.env.step(self._state, action, self._rng)
         self._length += 1
@@ -44,6 +44,13 @@ class EnvStepper:
         ended = terminated or outcome.truncated or self._length >= self.env.max_episode_steps
         self._set_state(outcome.next_state, "step", not ended, terminated)
         return outcome, ended
+
+    def pop_metrics(self, output: Array) -> None:
+        """Write the episode's value of each of the environment's metrics to `output` [metric]."""
+        for index, metric in enumerate(self._metrics):
+            output[index] = pop_episode_value(
+                metric.accumulators, metric.index, metric.reduction_code
+            )
 
     def _set_state(
         self, state: object, method: str, must_act: bool, is_terminal: bool = False
@@ -74,6 +81,12 @@ class LiveStack:
                 envs, rngs, self.observations, masks, strict=True
             )
         ]
+
+    def copy_observations(self, observations: Array, action_masks: Array, step: int) -> None:
+        """Write the current observations and masks to `step` of arrays [replicate, step, ...]."""
+        observations[:, step] = self.observations
+        if self.action_masks is not None:
+            action_masks[:, step] = self.action_masks
 
 
 def convert_actions(actions: Array, spaces: Spaces) -> list[int] | list[Array]:

@@ -5,11 +5,11 @@ import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from operator import methodcaller
 
 import numpy as np
 
-from pipeline.agents.neural.lazy_tensorflow import Tensor, tf, use_processor
+from pipeline.agents.neural.lazy_tensorflow import Nest, Program, Tensor, tf, use_cpu_device
 from pipeline.agents.neural.neural_agent import NeuralAgent, check_metric_names
 from pipeline.agents.neural.optimizers import Metrics
 from pipeline.core.arrays import Array
@@ -38,8 +38,8 @@ def get_traced_options(agent: NeuralAgent) -> dict[str, Array]:
 
 
 def compile_program(
-    function: Callable[..., Any], agent: NeuralAgent, *static: Hashable
-) -> Callable[..., Any]:
+    function: Callable[..., Nest], agent: NeuralAgent, *static: Hashable
+) -> Program:
     """Return `function(agent, *static, *tensors)` as an XLA function of the tensors."""
     dynamic = {*agent.scheduled_options, *get_traced_options(agent), "has_builtin_policy"}
     dynamic |= set() if is_plugin(agent) else {"task"}
@@ -54,20 +54,16 @@ def compile_program(
 
 
 @lru_cache(maxsize=32)
-def _create_function(
-    function: Callable[..., Any], key: _AgentKey, *static: Hashable
-) -> Callable[..., Any]:
-    def run_program(*tensors: Any) -> Any:
+def _create_function(function: Callable[..., Nest], key: _AgentKey, *static: Hashable) -> Program:
+    def run_program(*tensors: Nest) -> Nest:
         return function(key.agent, *static, *tensors)
 
-    program: Callable[..., Any] = tf.function(run_program, jit_compile=True, autograph=False)
-    return program
+    return tf.function(run_program, jit_compile=True, autograph=False)
 
 
-def trace_program(program: Any, *example: Any) -> Callable[..., Any]:
+def trace_program(program: Program, *example: Nest) -> Program:
     """Specialize `program` to the shapes of `example`, without the warning about retracing."""
-    concrete: Callable[..., Any] = program.get_concrete_function(*convert_to_tensors(example))
-    return concrete
+    return program.get_concrete_function(*convert_to_tensors(example))
 
 
 def convert_to_tensors[T](structure: T) -> T:
@@ -77,21 +73,30 @@ def convert_to_tensors[T](structure: T) -> T:
     return converted
 
 
-def create_host_function(function: Callable[..., Any], agent: NeuralAgent) -> Callable[..., Array]:
-    """Return `function(agent, *arrays)` over NumPy arrays. A plug-in's policy runs in XLA."""
-    if agent.has_builtin_policy:
-        return lambda *arrays: function(agent, *arrays)
-    program = compile_program(function, agent)
-    traces: dict[tuple[Any, ...], Callable[..., Any]] = {}
+def create_host_method(agent: NeuralAgent, name: str) -> Callable[..., Array]:
+    """Return the method `name` as a function of NumPy arrays. A plug-in's policy runs in XLA.
 
-    def run_program(*arrays: Any) -> Array:
-        shapes = tuple(map(np.shape, tf.nest.flatten(arrays)))
-        with use_processor():
+    The function takes the values of scheduled options as keywords.
+    """
+    options = get_traced_options(agent)
+    if agent.has_builtin_policy:
+        return lambda *arrays, **scheduled: _call_method(agent, name, options | scheduled, *arrays)
+    program = compile_program(_call_method, agent, name)
+    traces: dict[Hashable, Program] = {}
+
+    def run_program(*arrays: Nest, **scheduled: Array) -> Array:
+        arguments = options | scheduled, *arrays
+        shapes = tuple(map(np.shape, tf.nest.flatten(arguments)))
+        with use_cpu_device():
             if shapes not in traces:
-                traces[shapes] = trace_program(program, *arrays)
-            return np.asarray(traces[shapes](*convert_to_tensors(arrays)))
+                traces[shapes] = trace_program(program, *arguments)
+            return np.asarray(traces[shapes](*convert_to_tensors(arguments)))
 
     return run_program
+
+
+def _call_method(agent: NeuralAgent, name: str, options: Nest, *arguments: Nest) -> Tensor:
+    return methodcaller(name, *arguments)(agent.bind_attributes(**options))
 
 
 def stack_metrics(agent: NeuralAgent, metrics: Metrics, replicate_count: int) -> Tensor:

@@ -4,14 +4,14 @@ from contextlib import closing
 
 import numpy as np
 
-from pipeline.agents.neural.lazy_tensorflow import use_processor
+from pipeline.agents.neural.lazy_tensorflow import use_cpu_device
 from pipeline.agents.neural.neural_agent import NeuralAgent
 from pipeline.agents.neural.spaces import select_spaces
 from pipeline.core.arrays import Array
 from pipeline.core.errors import RunError
 from pipeline.simulation.backends.tensorflow.checkpoints import Checkpoints
-from pipeline.simulation.backends.tensorflow.evaluation import create_forward_pass
 from pipeline.simulation.backends.tensorflow.live_driver import LiveDriver
+from pipeline.simulation.backends.tensorflow.programs import create_host_method
 from pipeline.simulation.backends.tensorflow.stack import Driver, Stack
 from pipeline.simulation.backends.tensorflow.xla_driver import XlaDriver
 from pipeline.simulation.backends.tensorflow.xla_envs import create_xla_env
@@ -56,7 +56,7 @@ class StackRunner:
         plan, stack = self._plan, Stack(self._agent, self._plan.budget, seeds)
         recorder = EpisodeRecorder(plan, stack.size, control)
         with (
-            use_processor(),
+            use_cpu_device(),
             name_faulty_method(plan.env, plan.agent),
             closing(self._create_driver(stack, control)) as driver,
             closing(Checkpoints(plan, stack, driver, recorder.block, control)) as checkpoints,
@@ -84,7 +84,7 @@ def _check_network(agent: NeuralAgent, weights: dict[str, Array]) -> None:
         )
     stacked = {key: np.asarray(array, np.float32)[None] for key, array in weights.items()}
     observations = np.zeros((1, 1, agent.spaces.observation_width), np.float32)
-    shape = create_forward_pass(agent, stacked)(observations).shape
+    shape = create_host_method(agent, "compute_outputs")(stacked, observations).shape
     if shape != (expected := (1, 1, agent.spaces.action_count)):
         raise RunError(
             f"{name}.compute_outputs returned the shape {shape} for one observation of one"
@@ -107,7 +107,7 @@ def _mixes_replicates(agent: NeuralAgent) -> bool:
         scale = agent.spaces.feature_count if agent.spaces.has_numbered_states else 1
         shape = 4, agent.spaces.observation_width
         observations = np.array([scale * rng.random(shape) for rng in rngs], np.float32)
-        return np.array(create_forward_pass(agent, weights)(observations)[0])
+        return np.array(create_host_method(agent, "compute_outputs")(weights, observations)[0])
 
     return not np.array_equal(compute_first_outputs(1), compute_first_outputs(2), equal_nan=True)
 

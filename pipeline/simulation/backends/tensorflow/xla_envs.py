@@ -1,17 +1,20 @@
 """Environments as functions of tensors, for a stack of replicates inside XLA."""
 
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.agents.neural.lazy_tensorflow import Tensor, tf
+from pipeline.agents.neural.lazy_tensorflow import Nest, Tensor, tf
 from pipeline.core.arrays import Array, Random
 from pipeline.core.capabilities import Dynamics, TransitionModel
 from pipeline.core.components import is_plugin
 from pipeline.core.environment import Environment
 from pipeline.core.metric_recorder import find_metrics
 from pipeline.envs.model_env import ModelEnv, compute_thresholds
+
+# The next state, rewards, termination flags, and a record for `decode_records`.
+type Step = tuple[Nest, Tensor, Tensor, Tensor]
 
 
 class XlaEnv:
@@ -21,7 +24,7 @@ class XlaEnv:
     """
 
     key: Hashable
-    constants: Any
+    constants: Nest
     uniform_count: int
     record_type: str
 
@@ -31,21 +34,18 @@ class XlaEnv:
     def __hash__(self) -> int:
         return hash(self.key)
 
-    def sample_first_state(self, rngs: list[Random]) -> Any:
+    def sample_first_state(self, rngs: list[Random]) -> Nest:
         """Return the state at the start of training, as NumPy arrays."""
         raise NotImplementedError
 
-    def reset(self, constants: Any, uniforms: Tensor) -> Any:
+    def reset(self, constants: Nest, uniforms: Tensor) -> Nest:
         raise NotImplementedError
 
-    def compute_observations(self, constants: Any, state: Any) -> tuple[Tensor, Tensor]:
+    def compute_observations(self, constants: Nest, state: Nest) -> tuple[Tensor, Tensor]:
         """Return the observations [replicate, width], and the action masks or None."""
         raise NotImplementedError
 
-    def step(
-        self, constants: Any, state: Any, actions: Tensor, uniforms: Tensor
-    ) -> tuple[Any, ...]:
-        """Return the next state, rewards, termination flags, and a record for `decode_records`."""
+    def step(self, constants: Nest, state: Nest, actions: Tensor, uniforms: Tensor) -> Step:
         raise NotImplementedError
 
     def decode_records(self, records: Array) -> tuple[Array, Array, Array, Array]:
@@ -90,9 +90,7 @@ class TableEnv(XlaEnv):
         masks = None if constants.action_masks is None else tf.gather(constants.action_masks, state)
         return tf.cast(state, tf.float32)[:, None], masks
 
-    def step(
-        self, constants: _Table, state: Tensor, actions: Tensor, uniforms: Tensor
-    ) -> tuple[Any, ...]:
+    def step(self, constants: _Table, state: Tensor, actions: Tensor, uniforms: Tensor) -> Step:
         pairs = state * self._env.actions + actions
         thresholds = tf.gather(constants.thresholds, pairs)
         branches = pairs * thresholds.shape[1] + _find_branch(thresholds, uniforms[:, 0])
@@ -127,16 +125,14 @@ class DynamicsEnv(XlaEnv):
         uniforms = np.stack([rng.random(self.uniform_count) for rng in rngs], axis=1)
         return tuple(self.dynamics.initialize_state(tuple(uniforms)))
 
-    def reset(self, constants: Any, uniforms: Tensor) -> Any:
+    def reset(self, constants: Nest, uniforms: Tensor) -> Nest:
         return self.dynamics.initialize_state(tf.unstack(tf.cast(uniforms, tf.float64), axis=1))
 
-    def compute_observations(self, constants: Any, state: Any) -> tuple[Tensor, Tensor]:
+    def compute_observations(self, constants: Nest, state: Nest) -> tuple[Tensor, Tensor]:
         components = self.dynamics.compute_observation(state, tf)
         return tf.cast(tf.stack(components, axis=1), tf.float32), None
 
-    def step(
-        self, constants: Any, state: Any, actions: Tensor, uniforms: Tensor
-    ) -> tuple[Any, ...]:
+    def step(self, constants: Nest, state: Nest, actions: Tensor, uniforms: Tensor) -> Step:
         actions = tf.cast(actions, tf.float64)
         next_state, rewards, terminated = self.dynamics.advance_state(state, actions, tf)
         rewards += tf.zeros_like(actions)

@@ -1,8 +1,8 @@
 """Acting, stepping and learning as one XLA loop."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from pipeline.agents.neural.lazy_tensorflow import Tensor, tf
+from pipeline.agents.neural.lazy_tensorflow import Nest, Tensor, tf
 from pipeline.agents.neural.mlp import Weights
 from pipeline.agents.neural.neural_agent import AgentState, NeuralAgent
 from pipeline.agents.neural.rollout import Rollout, pack_rollout, unpack_rollout
@@ -15,14 +15,14 @@ class Inputs(NamedTuple):
     """What is constant within a chunk."""
 
     options: dict[str, Tensor]
-    constants: Any
+    constants: Nest
     time_limit: Tensor
     chunk: Chunk
     env_uniforms: Tensor  # [replicate, step, draw]
 
 
 class Position(NamedTuple):
-    env_state: Any
+    env_state: Nest
     lengths: Tensor  # [replicate]: the steps of the current episode
     episode_offsets: Tensor  # [replicate]: the episodes completed within the chunk
     has_invalid_action: Tensor
@@ -52,10 +52,10 @@ def run_rollouts(
     agent = agent.bind_attributes(**inputs.options)
     length, replicate_count = agent.rollout_length, episode_limits.shape[0]
 
-    def should_continue(index: Tensor, loop_state: LoopState, logs: Any) -> Tensor:
+    def should_continue(index: Tensor, loop_state: LoopState, logs: Nest) -> Tensor:
         return (index < stop) & tf.reduce_all(loop_state.position.episode_offsets < episode_limits)
 
-    def run_rollout(index: Tensor, loop_state: LoopState, logs: list[Any]) -> Any:
+    def run_rollout(index: Tensor, loop_state: LoopState, logs: Nest) -> Nest:
         weights, position = loop_state.state["weights"], loop_state.position
         scheduled_agent = _bind_schedules(agent, inputs.chunk, index * length, position)
         position, (rows, records, ended) = _collect_rollout(
@@ -100,7 +100,7 @@ def _collect_rollout(
         position, entries = _take_step(agent, env, inputs, weights, first_step, position)
         return position, [entry[None] for entry in entries]
 
-    def take_step(offset: Tensor, position: Position, logs: list[Any]) -> Any:
+    def take_step(offset: Tensor, position: Position, logs: Nest) -> Nest:
         position, entries = _take_step(agent, env, inputs, weights, first_step + offset, position)
         return (
             offset + 1,
