@@ -28,7 +28,7 @@ from pipeline.simulation.loop import (
 from pipeline.simulation.plan import SimulationPlan
 from pipeline.simulation.recording.curve_rows import count_current_rows
 from pipeline.simulation.recording.recorders import CurveRecorder
-from pipeline.simulation.streams import States, Stream, Streams, get_generator, reseed_generator
+from pipeline.simulation.streams import States, Stream, create_generator
 
 _PROBLEM, _ENVIRONMENT, _AGENT, _EVALUATION = map(int, Stream)
 
@@ -60,7 +60,6 @@ def train_replicate(
     parts: ReplicateState,
     evaluator: NoEvaluator,
     memory: Memory,
-    streams: Streams,
     seeds: States,
     schedule: LoopSchedule,
     block: Block,
@@ -69,12 +68,10 @@ def train_replicate(
     """Train replicate `control[REPLICATE]` of `block`, whose `seeds` are [stream, word]."""
     env, agent, cursor, recorder = parts
     replicate = control[REPLICATE]
-    for stream in range(len(seeds)):
-        reseed_generator(streams.states[stream], seeds[stream])
-    env.draw_problem(get_generator(streams, _PROBLEM))
-    initialize_agent(agent, get_generator(streams, _AGENT))
+    training_rngs = create_generator(seeds[_ENVIRONMENT]), create_generator(seeds[_AGENT])
+    env.draw_problem(create_generator(seeds[_PROBLEM]))
+    initialize_agent(agent, training_rngs[1])
     output = block.curves[replicate], block.visits[replicate]
-    training_rngs = get_generator(streams, _ENVIRONMENT), get_generator(streams, _AGENT)
     completed_rows = 0
     for point in range(len(schedule.evaluation_rows)):
         target = schedule.evaluation_rows[point]
@@ -96,11 +93,10 @@ def train_replicate(
         snapshot = block.values[replicate, min(point, block.values.shape[1] - 1)]
         for state in range(len(snapshot)):
             copy_array(get_value_table(agent, snapshot)[state], snapshot[state])
-        reseed_generator(streams.states[_EVALUATION], seeds[_EVALUATION])
         returns = block.returns[replicate, point]
-        evaluator.evaluate_policy(
-            (env, agent, cursor), memory, get_generator(streams, _EVALUATION), returns, control
-        )
+        if len(returns):
+            rng = create_generator(seeds[_EVALUATION])
+            evaluator.evaluate_policy((env, agent, cursor), memory, rng, returns, control)
     length, episode_return = cursor.counts[LENGTH], cursor.sums[EPISODE_RETURN]
     if length > 0:
         recorder.record_unfinished_episode(output[0], length, episode_return, env, agent)

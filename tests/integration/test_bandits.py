@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from pipeline.agents.bandit.ridge import RidgeModels
-from pipeline.core.lanes import LANE_COUNT, find_lane_maximum, load_lanes
 from pipeline.inputs import input_files
+from pipeline.simd.lanes import LANE_COUNT, find_lane_maximum, load_lanes
 from pipeline.simulation.backends.numba.compiler import compile_function
 from pipeline.simulation.backends.numba.frozen import Frozen
 from tests.commands import get_sweep_id, query_runs, run_in_process

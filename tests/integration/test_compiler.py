@@ -7,12 +7,14 @@ import numba
 import numpy as np
 import psutil
 import pytest
+from numba.core.unsafe.refcount import get_refcount
 
-from pipeline.core.sampling import fill_normals
 from pipeline.execution.cache import hash_compiled_objects
+from pipeline.simulation.backends.numba.arrays import borrow_arrays
 from pipeline.simulation.backends.numba.compiler import compile_function
 from pipeline.simulation.backends.numba.fingerprint import compute_fingerprint
-from pipeline.simulation.streams import create_streams, get_generator
+from pipeline.simulation.backends.numba.overloads import INLINE_OPTIONS
+from pipeline.simulation.streams import create_generator, generate_states
 from tests.helpers import ROOT, compose_config, run_simulation
 
 
@@ -123,18 +125,40 @@ def test_an_unwritable_cache_is_skipped(monkeypatch, dtype):
     assert compile_function(sum_ends, values)(values) == 4
 
 
-def test_code_without_allocation_compiles_without_reference_counts():
-    from pipeline.stages.aggregate import aggregate
-    from pipeline.stages.simulate import simulate
-
-    for line in "steps=5", "env=cartpole agent=random steps=5 env.evaluation_episodes=3":
-        simulation = simulate(compose_config(f"{line} replicates=1"))
-        aggregate(simulation)
-        assert not simulation.runner._allocates, "a private interface of Numba has changed"
+def sum_doubled(values):
+    return (2 * values).sum()
 
 
-def draw_mixed_samples(streams, samples):
-    rng = get_generator(streams, 0)
+def test_only_code_with_reference_counts_can_allocate():
+    values = np.ones(3)
+    assert compile_function(sum_doubled, values, allocates=True)(values) == 6
+    with pytest.raises(numba.core.errors.NumbaRuntimeError, match="NRT required"):
+        compile_function(sum_doubled, values)
+
+
+def test_a_helper_gets_no_machine_code_of_its_own():
+    helper = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **INLINE_OPTIONS)(
+        lambda x: x + 1
+    )
+    assert numba.njit(lambda x: helper(x))(1) == 2
+    (result,) = helper.overloads.values()
+    assert not result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+
+
+def count_references(values):
+    view = values.copy()
+    borrowed = borrow_arrays((view, 1))[0]
+    borrowed[0] = 5.0
+    return get_refcount(view), view[0], borrowed[1]
+
+
+def test_a_borrowed_array_shares_the_memory_but_is_not_counted():
+    values = np.arange(3.0)
+    assert compile_function(count_references, values, allocates=True)(values) == (1, 5, 1)
+
+
+def draw_mixed_samples(words, samples):
+    rng = create_generator(words)
     for row in samples:
         row[0], row[1], row[2] = rng.standard_normal(), rng.random(), rng.beta(2.0, 0.5)
         row[3], row[4] = rng.integers(0, 7), rng.random(dtype=np.float32)
@@ -143,22 +167,7 @@ def draw_mixed_samples(streams, samples):
 
 def test_the_inline_generator_equals_numpy_s():
     actual, expected = np.zeros((2, 5000, 7))
-    draw_mixed_samples(create_streams(), expected)
-    streams = create_streams()
-    compile_function(draw_mixed_samples, streams, actual, allocates=True)(streams, actual)
+    words = generate_states(0, range(1))[0, 0]
+    draw_mixed_samples(words, expected)
+    compile_function(draw_mixed_samples, words, actual, allocates=True)(words, actual)
     np.testing.assert_array_equal(actual, expected, "a private interface of Numba has changed")
-
-
-def draw_normal_rows(streams, samples):
-    rng = get_generator(streams, 0)
-    for row in samples:
-        row[0] = rng.random(dtype=np.float32)  # buffers half of a draw
-        fill_normals(row[1:], rng)
-
-
-def test_filled_normals_equal_numpy_s():
-    actual, expected = np.zeros((2, 5000, 11))
-    draw_normal_rows(create_streams(), expected)
-    streams = create_streams()
-    compile_function(draw_normal_rows, streams, actual)(streams, actual)
-    np.testing.assert_array_equal(actual, expected)

@@ -8,7 +8,7 @@ from pipeline.agents.bandit.triangles import MARGIN, create_triangles
 from pipeline.core.arrays import Floats
 from pipeline.core.decorators import compiled
 from pipeline.core.errors import raise_formatted_error
-from pipeline.core.lanes import (
+from pipeline.simd.lanes import (
     LANE_COUNT,
     compute_block_products,
     compute_dot_products,
@@ -22,7 +22,7 @@ from pipeline.core.lanes import (
     load_lanes,
     store_lanes,
 )
-from pipeline.core.unrolling import allocate_registers, fold_range
+from pipeline.simd.unrolling import allocate_registers, fold_range
 
 
 @compiled

@@ -8,7 +8,6 @@ from pipeline.agents.bandit.index_policy import IndexPolicy
 from pipeline.core.agent import Transition
 from pipeline.core.arrays import Random
 from pipeline.core.decorators import compiled
-from pipeline.core.sampling import fill_normals
 from pipeline.core.task import Task
 from pipeline.inputs.options import Positive
 
@@ -26,9 +25,8 @@ class GaussianThompson(IndexPolicy):
         self.unused_options = dict.fromkeys(("prior_successes", "prior_failures"), reason)
 
     def act(self, state: int, episode: int, rng: Random) -> int:
-        fill_normals(self.scores, rng)
         for arm in range(len(self.scores)):
-            noise = self.posterior_stds[arm] * self.scores[arm]
+            noise = self.posterior_stds[arm] * rng.standard_normal()
             self.scores[arm] = self.values[0, arm] + noise
         return self.select_best_arm(rng)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline.core.arrays import Floats
 from pipeline.core.decorators import compiled
-from pipeline.core.lanes import (
+from pipeline.simd.lanes import (
     LANE_COUNT,
     create_lane_array,
     fill_lanes,
@@ -19,7 +19,7 @@ from pipeline.core.lanes import (
     load_lanes,
     store_lanes,
 )
-from pipeline.core.unrolling import UNROLLED_COUNT, fold_range
+from pipeline.simd.unrolling import UNROLLED_COUNT, fold_range
 
 MARGIN = LANE_COUNT - 1  # zeros beside a vector, for the lanes that extend beyond it
 

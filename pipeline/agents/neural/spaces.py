@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pipeline.core.environment import Environment
+from pipeline.core.environment import Environment, LiveEnvironment
 
 
 class Spaces(NamedTuple):
@@ -28,9 +28,10 @@ class Spaces(NamedTuple):
 def select_spaces(env: Environment) -> Spaces:
     """Switch `env` to vector observations if it offers them, and return its spaces."""
     env.select_observation_type("vector")
+    action_size = env.action_size if isinstance(env, LiveEnvironment) else 0
     return Spaces(
         feature_count=int(env.observation_size or env.states),
-        action_count=int(env.actions or getattr(env, "action_size", 0)),
+        action_count=int(env.actions or action_size),
         has_numbered_states=not env.observation_size,
         has_continuous_actions=not env.actions,
         has_action_masks=bool(env.masks_actions),

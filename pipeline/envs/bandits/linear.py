@@ -9,11 +9,10 @@ from pipeline.core.arrays import Random
 from pipeline.core.bandit import ContextualBandit
 from pipeline.core.decorators import compiled
 from pipeline.core.environment import RewardScale
-from pipeline.core.lanes import LANE_COUNT, compute_dot_products, create_lane_array, get_item_view
-from pipeline.core.sampling import fill_normals
 from pipeline.envs.bandits.context_free import ArmCount
 from pipeline.envs.bandits.theory import compute_expected_maximum
 from pipeline.inputs.options import NonNegative
+from pipeline.simd.lanes import LANE_COUNT, compute_dot_products, create_lane_array, get_item_view
 
 
 @compiled
@@ -51,7 +50,8 @@ class LinearBandit(ContextualBandit):
                 weights[index * LANE_COUNT] = rng.standard_normal() / math.sqrt(size)
 
     def draw_context(self, rng: Random) -> None:
-        fill_normals(self.context, rng)
+        for index in range(len(self.context)):
+            self.context[index] = rng.standard_normal()
         compute_dot_products(self.weights, self.context, self.padded_means)
         for arm in range(len(self.means)):
             self.means[arm] = self.padded_means[arm]

@@ -11,7 +11,7 @@ from pipeline.simulation.contract import name_faulty_method
 from pipeline.simulation.evaluation.sampled import CopyEvaluator, NoEvaluator
 from pipeline.simulation.plan import SimulationPlan
 from pipeline.simulation.replicate import LoopSchedule, create_replicate_state, train_replicate
-from pipeline.simulation.streams import States, create_streams
+from pipeline.simulation.streams import States
 
 _STEPS_PER_CALL = 100
 
@@ -34,7 +34,6 @@ class PythonRunner:
                     parts,
                     CopyEvaluator() if plan.samples_returns else NoEvaluator(),
                     (np.zeros(0), np.zeros(0)),
-                    create_streams(),
                     seeds[0],
                     LoopSchedule(plan.evaluation_rows, _STEPS_PER_CALL),
                     block,

@@ -2,9 +2,8 @@
 
 import re
 from dataclasses import replace
-from typing import Any
 
-from pipeline.core.agent import has_value_table, is_neural
+from pipeline.core.agent import get_metric_specs, has_greedy_policy, has_value_table, is_neural
 from pipeline.core.components import is_plugin
 from pipeline.core.environment import Environment
 from pipeline.core.errors import InputError
@@ -47,14 +46,14 @@ def get_loop_curve_names(env: Environment) -> tuple[str, ...]:
     return tuple(spec.name for spec in curves)
 
 
-def list_declared_metrics(env: Environment, agent: Any) -> list[MetricSpec]:
+def list_declared_metrics(env: Environment, agent: object) -> list[MetricSpec]:
     """Return the environment's metrics, then the agent's. Refuse a name that cannot be stored."""
     declared = [
         (owner, metric.create_spec(name))
         for owner in (env, agent)
         for name, metric in find_metrics(owner)
     ]
-    declared += [(agent, spec) for spec in getattr(agent, "metric_specs", ())]
+    declared += [(agent, spec) for spec in get_metric_specs(agent)]
     names = [spec.name for _, spec in declared]
     for owner, spec in declared:
         if problem := _find_name_problem(spec.name, names):
@@ -79,21 +78,21 @@ def _find_name_problem(name: str, declared_names: list[str]) -> str | None:
     return None
 
 
-def _select_score(env: Environment, agent: Any) -> str | None:
+def _select_score(env: Environment, agent: object) -> str | None:
     if env.is_bandit or not env.evaluation_episodes:
         return None
     if is_neural(agent) or has_value_table(agent, env.states, env.actions):
         return "policy_value" if env.get_transition_model() else "greedy_return"
-    return "greedy_return" if hasattr(agent, "select_greedy_action") else None
+    return "greedy_return" if has_greedy_policy(agent) else None
 
 
-def build_metric_schema(env: Environment, agent: Any, has_step_rows: bool) -> MetricSchema:
+def build_metric_schema(env: Environment, agent: object, has_step_rows: bool) -> MetricSchema:
     """`env.main_metric`, if it is set, names the declared metric that becomes the main curve."""
     curves = list(BANDIT_CURVES)
     if not env.is_bandit:
         curves = list(declare_episode_curves(env.has_goal, infer_length_direction(env)))
     curves += list_declared_metrics(env, agent)
-    curves.sort(key=lambda spec: spec.name != getattr(env, "main_metric", None))
+    curves.sort(key=lambda spec: spec.name != env.main_metric)
     schema = create_schema(tuple(curves), _select_score(env, agent), has_step_rows)
     # Format 1 has no score for a table on a plug-in environment, and its digests must repeat.
     is_hashed = is_neural(agent) or not is_plugin(env)

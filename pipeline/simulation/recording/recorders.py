@@ -1,7 +1,5 @@
 """What the interaction loop records: curves during training, and returns during evaluation."""
 
-from typing import Any
-
 import numpy as np
 
 from pipeline.core.arrays import Floats, Integers
@@ -44,7 +42,7 @@ class CurveRecorder:
         episode: int,
         result: EpisodeResult,
         env: Environment,
-        agent: Any,
+        agent: object,
     ) -> None:
         episode_return, success, length, regret = result
         env.measure_agent(agent)
@@ -59,7 +57,7 @@ class CurveRecorder:
             fill_episode_rows(output[0], row, row + length, self.metric_codes)
 
     def record_unfinished_episode(
-        self, curves: Floats, length: int, episode_return: float, env: Environment, agent: Any
+        self, curves: Floats, length: int, episode_return: float, env: Environment, agent: object
     ) -> None:
         """Fill the `length` steps between the last finished episode and the end of the budget."""
         accumulators, saved = self.accumulators, self.saved_accumulators
@@ -84,6 +82,6 @@ class ReturnRecorder:
         pass
 
     def record_episode(
-        self, output: Floats, episode: int, result: EpisodeResult, env: Environment, agent: Any
+        self, output: Floats, episode: int, result: EpisodeResult, env: Environment, agent: object
     ) -> None:
         output[episode] = result[0]

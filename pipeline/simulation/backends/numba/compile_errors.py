@@ -4,6 +4,7 @@ import linecache
 import re
 from pathlib import Path
 
+from pipeline.core.agent import get_observation_type
 from pipeline.core.components import PACKAGE
 from pipeline.simulation.plan import SimulationPlan
 
@@ -23,7 +24,7 @@ def describe_compile_error(report: str, plan: SimulationPlan) -> str:
         "Compiled methods may change only the contents of arrays, and call only what Numba"
         " supports. Without @compiled, the class runs as ordinary Python."
     )
-    takes_vectors = getattr(plan.agent, "observation_type", None) == "vector"
+    takes_vectors = get_observation_type(plan.agent) == "vector"
     if plan.env.is_bandit and plan.env.observation_size and not takes_vectors:
         hint = 'The state is the number 0, unless the agent sets observation_type = "vector".'
         advice = f"{hint} {advice}"

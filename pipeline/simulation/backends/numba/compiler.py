@@ -18,16 +18,20 @@ from pipeline.core.components import is_builtin_definition
 from pipeline.core.errors import RunError
 from pipeline.inputs.code.digests import hash_content
 from pipeline.inputs.code.object_hashing import list_names
+from pipeline.simulation.backends.numba import arrays, generator, lanes, substitutes  # noqa: F401
 from pipeline.simulation.backends.numba.fingerprint import fingerprint_function, is_library
+from pipeline.simulation.backends.numba.overloads import SUBSTITUTED
 from pipeline.simulation.backends.numba.private import (
+    Dispatcher,
     InlineOnlyCompiler,
     create_runtime_option,
     list_declared_signatures,
 )
-from pipeline.simulation.backends.numba.substitutes import SUBSTITUTED
+
+type _Copies = dict[object, object]  # by helper, or by module and the function that names it
 
 _lock = threading.Lock()
-_entry_points: dict[str, Callable[..., Any]] = {}
+_entry_points: dict[str, Callable[..., None]] = {}
 
 
 @cache
@@ -37,7 +41,7 @@ def hash_backend() -> str:
     return hash_content(b"".join(sources))
 
 
-def create_jit_options(function: FunctionType, allocates: bool) -> dict[str, Any]:
+def create_jit_options(function: FunctionType, allocates: bool) -> dict[str, object]:
     return {
         "error_model": "numpy",
         "forceinline": True,
@@ -48,14 +52,14 @@ def create_jit_options(function: FunctionType, allocates: bool) -> dict[str, Any
     }
 
 
-def create_helper_options(function: FunctionType, allocates: bool) -> dict[str, Any]:
+def create_helper_options(function: FunctionType, allocates: bool) -> dict[str, object]:
     """Return the options of a function that only compiled code calls."""
     return create_jit_options(function, allocates) | {"pipeline_class": InlineOnlyCompiler}
 
 
 def copy_function(
-    function: FunctionType, tag: str, allocates: bool, copies: dict[Any, Any] | None = None
-) -> Any:
+    function: FunctionType, tag: str, allocates: bool, copies: _Copies | None = None
+) -> FunctionType:
     """Return a copy of `function` that calls compiled copies of its helpers.
 
     New copies hold no machine code from before an edit, and `tag` keeps their symbols distinct.
@@ -66,7 +70,7 @@ def copy_function(
     _refuse_assignments(function.__code__)
     names = list_names(function.__code__, ("LOAD_GLOBAL", "LOAD_ATTR"))
 
-    def convert_value(value: Any) -> Any:
+    def convert_value(value: object) -> object:
         if not (isinstance(value, FunctionType | ModuleType) or is_jitted(value)):
             return value
         if is_library(value) or value in SUBSTITUTED:
@@ -81,7 +85,7 @@ def copy_function(
             copies[value] = _compile_helper(value, tag, allocates, copies)
         return copies[value]
 
-    def convert_namespace(namespace: dict[str, Any]) -> dict[str, Any]:
+    def convert_namespace(namespace: dict[str, object]) -> dict[str, object]:
         return namespace | {
             name: convert_value(namespace[name]) for name in names & namespace.keys()
         }
@@ -92,7 +96,7 @@ def copy_function(
     return copy
 
 
-def _compile_helper(helper: Any, tag: str, allocates: bool, copies: dict[Any, Any]) -> Any:
+def _compile_helper(helper: Dispatcher, tag: str, allocates: bool, copies: _Copies) -> Dispatcher:
     source = helper.py_func if is_jitted(helper) else helper
     options = create_helper_options(source, allocates)
     signatures = None
@@ -117,8 +121,8 @@ def _refuse_assignments(code: CodeType) -> None:
 
 
 def compile_function(
-    function: Any, *example: Any, allocates: bool = False, use_cache: bool = True
-) -> Callable[..., Any]:
+    function: Any, *example: object, allocates: bool = False, use_cache: bool = True
+) -> Callable[..., None]:
     """Compile `function` for arguments of exactly the types of `example`. It releases the GIL.
 
     Args:
@@ -130,7 +134,7 @@ def compile_function(
     content = f"{hash_backend()}{fingerprint.digest}{signature}{allocates}"
     key = hashlib.sha256(content.encode()).hexdigest()[:20]
 
-    def create_dispatcher() -> Any:
+    def create_dispatcher() -> Dispatcher:
         jit = numba.njit(nogil=True, **create_jit_options(function, allocates))
         return jit(copy_function(function, key, allocates))
 

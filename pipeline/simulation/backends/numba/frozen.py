@@ -2,17 +2,18 @@
 
 import hashlib
 import inspect
+import math
 import threading
 from collections import namedtuple
 from collections.abc import Iterator
+from itertools import accumulate
 from types import FunctionType
-from typing import Any
 
 import numba
 import numpy as np
 from numba.extending import models, overload_method, register_model, typeof_impl
 
-from pipeline.core.arrays import Array
+from pipeline.core.arrays import Array, Integers
 from pipeline.core.components import is_plugin
 from pipeline.core.decorators import is_compiled
 from pipeline.core.errors import RunError
@@ -23,7 +24,7 @@ from pipeline.simulation.backends.numba.fingerprint import (
     compute_fingerprint,
 )
 
-_PADDING = 16  # words: two threads' arrays must not share a cache line
+_PADDING = 128  # bytes: two threads' arrays must not share a cache line
 _ALIGNMENT = 32  # bytes: a SIMD load that spans two cache lines costs as much as two
 # Methods that only Python calls, whose code therefore needs no fingerprint.
 _PYTHON_METHODS = {
@@ -54,32 +55,44 @@ class Frozen:
     def __init__(self, *objects: object, allocates: bool) -> None:
         self._allocates, self.is_cacheable = allocates, True
         arrays = {id(array): array for item in objects for array in _find_writable_arrays(item)}
-        sizes = [-(-array.nbytes // _ALIGNMENT) * _ALIGNMENT // 8 for array in arrays.values()]
-        words = np.zeros(sum(sizes) + 3 * _PADDING, np.int64)
-        self.current = words[_PADDING + -words.ctypes.data % _ALIGNMENT // 8 :][: sum(sizes)]
-        self._views: dict[int, Array] = {}
-        for (key, array), end, size in zip(arrays.items(), np.cumsum(sizes), sizes, strict=True):
-            view: Array = np.ndarray(array.shape, array.dtype, self.current[end - size : end])
-            view[...] = array
-            self._views[key] = view
+        self.current, views = _pack_arrays(list(arrays.values()))
         self.initial = self.current.copy()
-        self.objects = [self.freeze_value(item) for item in objects]
+        self._views = dict(zip(arrays, views, strict=True))
+        self.objects = [self._freeze_value(item) for item in objects]
 
-    def freeze_value(self, value: Any) -> Any:
-        """Return a compiled object as a named tuple, and one of its arrays as the buffer's view."""
+    def get_view(self, array: Array) -> Array:
+        """Return the part of the buffer that replaces `array`, or else `array` itself."""
+        return self._views.get(id(array), array)
+
+    def _freeze_value(self, value: object) -> object:
         if not is_compiled(value):
             return self._views.get(id(value), value)
         fields = get_fields(value)
         self.is_cacheable &= fingerprint_class(type(value)).is_complete
-        tuple_class = _create_tuple_class(type(value), list(fields), self._allocates)
-        return tuple_class(*map(self.freeze_value, fields.values()))
+        tuple_class = _get_tuple_class(type(value), list(fields), self._allocates)
+        return tuple_class(*map(self._freeze_value, fields.values()))
 
 
-def _get_members(cls: type) -> dict[str, Any]:
-    return {name: value for base in cls.__mro__[-2::-1] for name, value in vars(base).items()}
+def _pack_arrays(arrays: list[Array]) -> tuple[Integers, list[Array]]:
+    """Copy `arrays` into one buffer, each at an aligned address. Return it, and their views."""
+    sizes = [math.ceil(array.nbytes / _ALIGNMENT) * _ALIGNMENT for array in arrays]
+    memory = np.zeros(sum(sizes) + 2 * _PADDING + _ALIGNMENT, np.uint8)
+    start = _PADDING + -memory.ctypes.data % _ALIGNMENT
+    buffer = memory[start : start + sum(sizes)]
+    views: list[Array] = []
+    for array, offset in zip(arrays, accumulate(sizes, initial=0), strict=False):
+        views.append(np.ndarray(array.shape, array.dtype, buffer, offset))
+        views[-1][...] = array
+    return buffer.view(np.int64), views
 
 
-def get_fields(instance: object) -> dict[str, Any]:
+def _get_members(cls: type) -> dict[str, object]:
+    """Return the attributes that `cls` defines or inherits, without those of `object`."""
+    bases = reversed(cls.__mro__[:-1])
+    return {name: value for base in bases for name, value in vars(base).items()}
+
+
+def get_fields(instance: object) -> dict[str, object]:
     """Return the attributes that compiled code can use."""
     members = sorted((_get_members(type(instance)) | vars(instance)).items())
     return {
@@ -132,31 +145,44 @@ def fingerprint_class(cls: type) -> Fingerprint:
     return compute_fingerprint(*_get_methods(cls).items())
 
 
-def _create_tuple_class(cls: type, fields: list[str], allocates: bool) -> Any:
+def _get_tuple_class(cls: type, fields: list[str], allocates: bool) -> type:
+    """Return the named tuple that stands for `cls`. Its name changes with the methods' code."""
     content = f"{fingerprint_class(cls).digest}{fields}{allocates}"
     name = f"{cls.__name__}_{hashlib.sha256(content.encode()).hexdigest()[:16]}"
     with _lock:
-        # Both classes live in this module because Numba's cache index finds them by name.
         if name not in globals():
-            frozen = globals()[name] = namedtuple(name, fields, module=__name__)
-            frozen.method_names = set(_get_methods(cls))  # type: ignore[attr-defined]
-            # Numba omits `self` from a call if its type is falsy, as that of an empty tuple is.
-            members = {"__module__": __name__, "__bool__": lambda self: True}
-            numba_type = type(f"{name}_type", (numba.types.NamedTuple,), members)
-            globals()[numba_type.__name__] = numba_type
-            register_model(numba_type)(models.TupleModel)
-            typeof_impl.register(frozen)(lambda x, _: numba_type([*map(numba.typeof, x)], frozen))
-            for method_name, method in _get_methods(cls).items():
+            tuple_class, methods = namedtuple(name, fields, module=__name__), _get_methods(cls)
+            numba_type = _create_numba_type(tuple_class, set(methods))
+            for method_name, method in methods.items():
                 _attach_method(numba_type, method_name, method, name, allocates)
-        return globals()[name]
+            # Numba's cache index is a pickle, which finds both classes by name in this module.
+            globals().update({name: tuple_class, numba_type.__name__: numba_type})
+        registered: type = globals()[name]
+        return registered
+
+
+def _create_numba_type(tuple_class: type, method_names: set[str]) -> type:
+    """Give `tuple_class` a type of its own, so that its methods attach to no other tuple."""
+    members = {
+        "__module__": __name__,
+        # Numba omits `self` from a call if its type is falsy, as that of an empty tuple is.
+        "__bool__": lambda self: True,
+        "method_names": method_names,
+    }
+    numba_type = type(f"{tuple_class.__name__}_type", (numba.types.NamedTuple,), members)
+    register_model(numba_type)(models.TupleModel)
+    typeof_impl.register(tuple_class)(
+        lambda value, context: numba_type([numba.typeof(item) for item in value], tuple_class)
+    )
+    return numba_type
 
 
 def _attach_method(
     numba_type: type, name: str, method: FunctionType, tag: str, allocates: bool
 ) -> None:
-    def resolve_method(*args: Any, **kwargs: Any) -> Any:
+    def select_source(*args: object, **kwargs: object) -> FunctionType:
         return copy_function(method, tag, allocates)
 
-    resolve_method.__signature__ = inspect.signature(method)  # type: ignore[attr-defined]
+    select_source.__signature__ = inspect.signature(method)  # type: ignore[attr-defined]
     options = create_helper_options(method, allocates)
-    overload_method(numba_type, name, jit_options=options, strict=False)(resolve_method)
+    overload_method(numba_type, name, jit_options=options, strict=False)(select_source)

@@ -1,25 +1,19 @@
-"""Compiles the lanes of core/lanes.py to LLVM vectors. No index is checked."""
+"""Compiles the lanes of simd/lanes.py to LLVM vectors. No index is checked."""
 
 import math
 import operator
 from functools import partial, reduce
-from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core.cgutils import get_or_insert_function, pack_array, unpack_tuple
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.extending import models, register_model
 
-from pipeline.core.lanes import (
-    LANE_COUNT,
-    compute_lane_roots,
-    fill_lanes,
-    find_lane_maximum,
-    load_lanes,
-    store_lanes,
-)
+from pipeline.simd import lanes
+from pipeline.simd.lanes import LANE_COUNT
+from pipeline.simulation.backends.numba.arrays import get_data_pointer
+from pipeline.simulation.backends.numba.overloads import Call, Function, substitute_ir
 
-LANE_FUNCTIONS = compute_lane_roots, fill_lanes, find_lane_maximum, load_lanes, store_lanes
 # An array of vectors: between blocks of code, LLVM would split one vector of 12 into scalars.
 _WIDTH = 4
 _VECTOR, _VECTOR_COUNT = ir.VectorType(ir.DoubleType(), _WIDTH), LANE_COUNT // _WIDTH
@@ -32,63 +26,78 @@ class LanesType(types.Type):  # type: ignore[misc]
 
 
 _LANES = LanesType("lanes")
+register_model(LanesType)(
+    partial(models.PrimitiveModel, be_type=ir.ArrayType(_VECTOR, _VECTOR_COUNT))
+)
 
 
-def _type_load(values: Any, row: Any) -> Any:
+def _infer_load(values: types.Array, row: types.Integer) -> LanesType | None:
     return _LANES if values.dtype == types.float64 and values.layout == "C" else None
 
 
-def _type_store(values: Any, row: Any, lanes: Any) -> Any:
-    return types.none if _type_load(values, row) else None
+def _infer_store(values: types.Array, row: types.Integer, lanes: LanesType) -> types.Type | None:
+    return types.none if _infer_load(values, row) else None
 
 
-def _type_arithmetic(left: Any, right: Any) -> Any:
+def _infer_arithmetic(left: types.Type, right: types.Type) -> LanesType | None:
     return _LANES if left == _LANES and right in (_LANES, types.float64) else None
 
 
-def _list_pointers(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
-    values, row = arguments[:2]
-    data = context.make_array(signature.args[0])(context, builder, values).data
-    start = builder.gep(data, [builder.mul(row, row.type(LANE_COUNT))])
+def _list_pointers(call: Call) -> list[ir.Value]:
+    builder, row = call.builder, call.arguments[1]
+    start = builder.gep(get_data_pointer(call), [builder.mul(row, row.type(LANE_COUNT))])
     pointers = (builder.gep(start, [row.type(lane)]) for lane in range(0, LANE_COUNT, _WIDTH))
     return [builder.bitcast(pointer, _VECTOR.as_pointer()) for pointer in pointers]
 
 
-def _lower_load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    pointers = _list_pointers(context, builder, signature, arguments)
-    return pack_array(builder, [builder.load(pointer, align=_ALIGNMENT) for pointer in pointers])
+def _list_vectors(builder: ir.IRBuilder, value: ir.Value) -> list[ir.Value]:
+    """Return the vectors of lanes, or of a float that is repeated in every lane."""
+    if isinstance(value.type, ir.ArrayType):
+        return list(unpack_tuple(builder, value))
+    first = builder.insert_element(_VECTOR(None), value, ir.IntType(32)(0))
+    return [builder.shuffle_vector(first, first, _INDICES(None))] * _VECTOR_COUNT
 
 
-def _lower_store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    pointers = _list_pointers(context, builder, signature, arguments)
-    for vector, pointer in zip(_list_vectors(builder, arguments[2]), pointers, strict=True):
-        builder.store(vector, pointer, align=_ALIGNMENT)
-    return context.get_dummy_value()
+@substitute_ir(lanes.load_lanes, _infer_load, types.Array, types.Integer)
+def _lower_load(call: Call) -> ir.Value:
+    vectors = [call.builder.load(pointer, align=_ALIGNMENT) for pointer in _list_pointers(call)]
+    return pack_array(call.builder, vectors)
 
 
-def _lower_arithmetic(name: str, context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    operands = (_list_vectors(builder, argument) for argument in arguments)
-    return pack_array(builder, list(map(getattr(builder, name), *operands, strict=True)))
+@substitute_ir(lanes.store_lanes, _infer_store, types.Array, types.Integer, LanesType)
+def _lower_store(call: Call) -> ir.Value:
+    vectors = _list_vectors(call.builder, call.arguments[2])
+    for vector, pointer in zip(vectors, _list_pointers(call), strict=True):
+        call.builder.store(vector, pointer, align=_ALIGNMENT)
+    return call.context.get_dummy_value()
 
 
-def _lower_fill(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    value = context.cast(builder, arguments[0], signature.args[0], types.float64)
+@substitute_ir(lanes.fill_lanes, lambda value: _LANES, types.Any)
+def _lower_fill(call: Call) -> ir.Value:
+    context, builder, signature, (value,) = call
+    value = context.cast(builder, value, signature.args[0], types.float64)
     return pack_array(builder, _list_vectors(builder, value))
 
 
-def _lower_roots(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    function_type = ir.FunctionType(_VECTOR, [_VECTOR])
+@substitute_ir(lanes.compute_lane_roots, lambda lanes: lanes, LanesType)
+def _lower_roots(call: Call) -> ir.Value:
+    builder, function_type = call.builder, ir.FunctionType(_VECTOR, [_VECTOR])
     function = get_or_insert_function(builder.module, function_type, f"llvm.sqrt.v{_WIDTH}f64")
-    vectors = _list_vectors(builder, arguments[0])
+    vectors = _list_vectors(builder, call.arguments[0])
     return pack_array(builder, [builder.call(function, [vector]) for vector in vectors])
 
 
-def _lower_maximum(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    def select_larger(left: Any, right: Any) -> Any:
+@substitute_ir(
+    lanes.find_lane_maximum, lambda _: types.Tuple([types.intp, types.double]), LanesType
+)
+def _lower_maximum(call: Call) -> ir.Value:
+    context, builder, signature, (values,) = call
+
+    def select_larger(left: ir.Value, right: ir.Value) -> ir.Value:
         return builder.select(builder.fcmp_ordered(">", left, right), left, right)
 
     lowest = _VECTOR([-math.inf] * _WIDTH)
-    vectors = [select_larger(vector, lowest) for vector in _list_vectors(builder, arguments[0])]
+    vectors = [select_larger(vector, lowest) for vector in _list_vectors(builder, values)]
     maxima = reduce(select_larger, vectors)
     for distance in 2, 1:
         indices = _INDICES([lane ^ distance for lane in range(_WIDTH)])
@@ -103,29 +112,15 @@ def _lower_maximum(context: Any, builder: Any, signature: Any, arguments: Any) -
     return context.make_tuple(builder, signature.return_type, result)
 
 
-def _list_vectors(builder: Any, value: Any) -> list[Any]:
-    """Return the vectors of lanes, or of a float that is repeated in every lane."""
-    if isinstance(value.type, ir.ArrayType):
-        return list(unpack_tuple(builder, value))
-    first = builder.insert_element(_VECTOR(None), value, ir.IntType(32)(0))
-    return [builder.shuffle_vector(first, first, _INDICES(None))] * _VECTOR_COUNT
+def _define_operator(operation: Function, instruction: Function) -> None:
+    @substitute_ir(operation, _infer_arithmetic, LanesType, types.Any)
+    def lower_operation(call: Call) -> ir.Value:
+        operands = (_list_vectors(call.builder, argument) for argument in call.arguments)
+        return pack_array(
+            call.builder, list(map(partial(instruction, call.builder), *operands, strict=True))
+        )
 
 
-register_model(LanesType)(
-    partial(models.PrimitiveModel, be_type=ir.ArrayType(_VECTOR, _VECTOR_COUNT))
-)
-type_callable(load_lanes)(lambda context: _type_load)
-type_callable(store_lanes)(lambda context: _type_store)
-type_callable(compute_lane_roots)(lambda context: lambda lanes: lanes)
-type_callable(find_lane_maximum)(
-    lambda context: lambda lanes: types.Tuple([types.int64, types.float64])
-)
-type_callable(fill_lanes)(lambda context: lambda value: _LANES)
-lower_builtin(fill_lanes, types.Any)(_lower_fill)
-lower_builtin(find_lane_maximum, LanesType)(_lower_maximum)
-lower_builtin(compute_lane_roots, LanesType)(_lower_roots)
-lower_builtin(load_lanes, types.Array, types.Integer)(_lower_load)
-lower_builtin(store_lanes, types.Array, types.Integer, LanesType)(_lower_store)
-for _operation, _name in (operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul"):
-    type_callable(_operation)(lambda context: _type_arithmetic)
-    lower_builtin(_operation, LanesType, types.Any)(partial(_lower_arithmetic, _name))
+_define_operator(operator.add, ir.IRBuilder.fadd)
+_define_operator(operator.sub, ir.IRBuilder.fsub)
+_define_operator(operator.mul, ir.IRBuilder.fmul)

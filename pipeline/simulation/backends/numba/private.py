@@ -1,12 +1,13 @@
-"""The private interfaces of Numba in use. pyproject.toml bounds its version."""
-
-from typing import Any
+"""Numba's private compiler pipeline and runtime flag. pyproject.toml bounds its version."""
 
 import llvmlite.binding as llvm
+from numba.core.base import BaseContext as BaseContext
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
-from numba.core.compiler_machinery import register_pass
+from numba.core.compiler import Compiler, StateDict
+from numba.core.compiler_machinery import PassManager, register_pass
+from numba.core.dispatcher import Dispatcher as Dispatcher
 from numba.core.typed_passes import NopythonTypeInference
+from numba.core.typing import Signature as Signature
 
 
 class _InlineOnlyLibrary(JITCodeLibrary):  # type: ignore[misc]
@@ -30,7 +31,7 @@ class _ViewTypeInference(NopythonTypeInference):  # type: ignore[misc]
 
     _name = "view_type_inference"
 
-    def run_pass(self, state: Any) -> Any:
+    def run_pass(self, state: StateDict) -> object:
         context, state.targetctx = state.targetctx, state.targetctx.subtarget(enable_nrt=True)
         try:
             return super().run_pass(state)
@@ -47,11 +48,13 @@ class InlineOnlyCompiler(Compiler):  # type: ignore[misc]
     By default, Numba optimises and assembles each function again at every level of the call tree.
     """
 
-    def __init__(self, typing_context: Any, target_context: Any, library: Any, *rest: Any) -> None:
-        library = _InlineOnlyLibrary(target_context.codegen(), "inline_only")
-        super().__init__(typing_context, target_context, library, *rest)
+    def __init__(
+        self, typing_context: object, target: BaseContext, _: object, *rest: object
+    ) -> None:
+        library = _InlineOnlyLibrary(target.codegen(), "inline_only")
+        super().__init__(typing_context, target, library, *rest)
 
-    def define_pipelines(self) -> Any:
+    def define_pipelines(self) -> list[PassManager]:
         (pipeline,) = super().define_pipelines()
         pipeline.passes = [
             (_ViewTypeInference if step is NopythonTypeInference else step, description)
@@ -69,6 +72,6 @@ def create_runtime_option(allocates: bool) -> dict[str, bool]:
     return {"_nrt": allocates}
 
 
-def list_declared_signatures(dispatcher: Any) -> list[Any]:
+def list_declared_signatures(dispatcher: Dispatcher) -> list[Signature]:
     """Return the signatures that were passed to `numba.njit`, to which it converts arguments."""
     return [] if dispatcher._can_compile else list(dispatcher.nopython_signatures)

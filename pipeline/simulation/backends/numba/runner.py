@@ -4,13 +4,14 @@ import contextlib
 import threading
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from pipeline.core.agent import get_exported_arrays
 from pipeline.core.arrays import Array, Floats, Integers
+from pipeline.core.bandit import Bandit
 from pipeline.core.errors import RunError
 from pipeline.core.task import Budget
 from pipeline.simulation.backends.numba.arrays import borrow_arrays
@@ -33,7 +34,7 @@ from pipeline.simulation.replicate import (
     create_replicate_state,
     train_replicate,
 )
-from pipeline.simulation.streams import States, Streams, create_streams
+from pipeline.simulation.streams import States
 
 _STEPS_PER_CALL = 4096
 
@@ -43,23 +44,21 @@ def run_block(
     evaluator: NoEvaluator,
     memory: Memory,
     initial_memory: Array,
-    results: tuple[Floats, tuple[Floats, ...]],
-    streams: Streams,
+    means: Floats,
+    exports: tuple[Floats, ...],
     schedule: LoopSchedule,
     seeds: States,
     block: Block,
     control: Integers,
 ) -> None:
     """Train each replicate of `block` on the same objects, after restoring their memory."""
-    means, exports = results
-    parts, evaluator, streams, block = borrow_arrays((parts, evaluator, streams, block))
+    parts, evaluator, block = borrow_arrays((parts, evaluator, block))
     for replicate in range(len(seeds)):
         if control[STOP]:
             return
         control[REPLICATE] = replicate
         copy_array(initial_memory, memory[0])
-        own_seeds = seeds[replicate]
-        train_replicate(parts, evaluator, memory, streams, own_seeds, schedule, block, control)
+        train_replicate(parts, evaluator, memory, seeds[replicate], schedule, block, control)
         copy_array(means, block.means[replicate])
         start = 0
         for array in exports:
@@ -67,70 +66,75 @@ def run_block(
             start += len(array)
 
 
+class _Workspace(threading.local):
+    """The memory in which one thread trains its replicates."""
+
+    def __init__(self, plan: SimulationPlan) -> None:
+        self._plan = plan
+        self._curves = np.zeros(0)
+        self.is_cacheable = False
+
+    def create_block(self, replicate_count: int) -> Block:
+        # Touching new memory for every block would cost a fifth of the run.
+        if len(self._curves) < replicate_count:
+            self._curves = np.zeros((replicate_count, *self._plan.block_shapes["curves"]))
+        return self._plan.create_block(replicate_count, curves=self._curves[:replicate_count])
+
+    @cached_property
+    def arguments(self) -> tuple[object, ...]:
+        """The arguments of `run_block` before `seeds`."""
+        plan, env = self._plan, self._plan.make_env()
+        parts = create_replicate_state(plan, env)
+        evaluator = SnapshotEvaluator(env, parts.agent) if plan.samples_returns else NoEvaluator()
+        frozen = Frozen(*parts, evaluator, allocates=_has_plugin(plan))
+        self.is_cacheable = frozen.is_cacheable
+        means = env.means if isinstance(env, Bandit) else np.zeros(0)
+        exports = np.zeros(0), *get_exported_arrays(parts.agent).values()
+        return (
+            ReplicateState._make(frozen.objects[:-1]),
+            frozen.objects[-1],
+            (frozen.current, np.empty_like(frozen.current)),
+            frozen.initial,
+            frozen.get_view(means),
+            tuple(frozen.get_view(array).reshape(-1) for array in exports),
+            LoopSchedule(plan.evaluation_rows, _STEPS_PER_CALL),
+        )
+
+
+def _has_plugin(plan: SimulationPlan) -> bool:
+    """Only a plug-in may create arrays. Built-in code compiles faster without that ability."""
+    return any(map(contains_plugin, plan.components))
+
+
 class NumbaRunner:
     name = "compiled"
     min_batch_size = 1
 
     def __init__(self, plan: SimulationPlan) -> None:
-        self._plan = plan
+        self._plan, self._workspace = plan, _Workspace(plan)
         self.block_size = count_block_replicates(plan)
         self._lock = threading.Lock()
         self._code: Callable[..., None] | None = None
-        # Built-in code creates no arrays, and compiles faster without that ability.
-        self._allocates = any(map(contains_plugin, plan.components))
-        self._local = threading.local()
 
     def run(self, seeds: States, control: Control) -> Batch:
-        # Touching new memory for every block would cost a fifth of the run.
-        if len(getattr(self._local, "curves", ())) < len(seeds):
-            self._local.curves = np.zeros((len(seeds), *self._plan.block_shapes["curves"]))
-        block = self._plan.create_block(len(seeds), curves=self._local.curves[: len(seeds)])
+        block = self._workspace.create_block(len(seeds))
         with self._lock:
-            self._code = self._code or self._compile_block(seeds, block, control.counters)
+            self._code = self._code or self._compile_block(seeds, block, control)
         control.watch_curves(block.curves[:1])
         try:
-            self._code(*self._get_arguments(), seeds, block, control.counters)
+            self._code(*self._workspace.arguments, seeds, block, control.counters)
         except Exception:
-            if any(map(contains_plugin, self._plan.components)):
+            if _has_plugin(self._plan):
                 # Python raises the same error with its values and the plug-in's line.
                 PythonRunner(self._plan).run(seeds[control.counters[REPLICATE] :][:1], control)
             raise
         return Batch(block)
 
-    def _get_arguments(self) -> Any:
-        """Return this thread's arguments of `run_block`, up to `seeds`."""
-        if not hasattr(self._local, "arguments"):
-            plan = self._plan
-            env = plan.make_env()
-            parts = create_replicate_state(plan, env)
-            sampled = plan.samples_returns
-            evaluator = SnapshotEvaluator(env, parts.agent) if sampled else NoEvaluator()
-            frozen = Frozen(*parts, evaluator, allocates=self._allocates)
-            means = getattr(env, "means", ()) if env.is_bandit else np.zeros(0)
-            exports = [np.zeros(0), *get_exported_arrays(parts.agent).values()]
-            self._local.is_cacheable = frozen.is_cacheable
-            self._local.arguments = (
-                ReplicateState(*frozen.objects[:-1]),
-                frozen.objects[-1],
-                (frozen.current, np.empty_like(frozen.current)),
-                frozen.initial,
-                (
-                    frozen.freeze_value(means),
-                    tuple(frozen.freeze_value(array).reshape(-1) for array in exports),
-                ),
-                create_streams(),
-                LoopSchedule(plan.evaluation_rows, _STEPS_PER_CALL),
-            )
-        return self._local.arguments
-
-    def _compile_block(
-        self, seeds: States, block: Block, counters: Integers
-    ) -> Callable[..., None]:
-        example = *self._get_arguments(), seeds, block, counters
+    def _compile_block(self, seeds: States, block: Block, control: Control) -> Callable[..., None]:
+        example = *self._workspace.arguments, seeds, block, control.counters
+        allocates, use_cache = _has_plugin(self._plan), self._workspace.is_cacheable
         try:
-            return compile_function(
-                run_block, *example, allocates=self._allocates, use_cache=self._local.is_cacheable
-            )
+            return compile_function(run_block, *example, allocates=allocates, use_cache=use_cache)
         except (NumbaError, UnsupportedBytecodeError, NotImplementedError) as error:
             # Python explains a broken contract better than Numba's type errors do.
             first_step = replace(self._plan, budget=Budget("steps", 1), evaluation_points=1)

@@ -8,6 +8,7 @@ from pipeline.agents.neural.lazy_tensorflow import use_cpu_device
 from pipeline.agents.neural.neural_agent import NeuralAgent
 from pipeline.agents.neural.spaces import select_spaces
 from pipeline.core.arrays import Array
+from pipeline.core.capabilities import GymnasiumBacked
 from pipeline.core.errors import RunError
 from pipeline.simulation.backends.tensorflow.checkpoints import Checkpoints
 from pipeline.simulation.backends.tensorflow.live_driver import LiveDriver
@@ -34,13 +35,8 @@ class StackRunner:
         self._plan = plan
         self._agent: NeuralAgent = plan.agent.bind_attributes(spaces=select_spaces(plan.env))
         self._xla_env = create_xla_env(plan.env)
-        self.name = (
-            "xla"
-            if self._xla_env
-            else "xla+gymnasium"
-            if hasattr(plan.env, "make_gymnasium")
-            else "xla+python"
-        )
+        live_name = "xla+gymnasium" if isinstance(plan.env, GymnasiumBacked) else "xla+python"
+        self.name = "xla" if self._xla_env else live_name
         agent = self._agent
         weights = agent.initialize_weights(np.random.default_rng(0))
         _check_network(agent, weights)

@@ -148,7 +148,7 @@ def create_xla_env(env: Environment) -> XlaEnv | None:
     """Return None if `env` has behavior of its own, which requires stepping it live."""
     if is_plugin(env) or any(find_metrics(env)):
         return None
-    if dynamics := getattr(env, "get_dynamics", lambda: None)():
+    if dynamics := env.get_dynamics():
         return DynamicsEnv(dynamics, env.has_goal)
     model = env.get_transition_model()
     return TableEnv(env, model) if model and type(env).step is ModelEnv.step else None

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.core.arrays import Floats
-from pipeline.core.unrolling import fold_range
+from pipeline.simd.unrolling import fold_range
 
 LANE_COUNT = 12  # three AVX2 registers, whose additions overlap
 
