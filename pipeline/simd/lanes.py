@@ -6,10 +6,8 @@ In Python, lanes are a NumPy slice. Compiled, they are registers; see backends/n
 """
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pipeline.core.arrays import Floats
 from pipeline.simd.unrolling import fold_range
@@ -34,29 +32,25 @@ def create_padding_mask(item_count: int) -> Floats:
 
 
 def get_block_view(values: Floats, block: int, row_count: int) -> Floats:
-    return get_tail(values, block * row_count * LANE_COUNT)
+    """Return a view of a lane array, in which row r of `block` starts at r * LANE_COUNT."""
+    return values[block * row_count * LANE_COUNT :]
 
 
 def get_item_view(values: Floats, item: int, row_count: int) -> Floats:
     """Return a view of a lane array, in which row r of `item` has the index r * LANE_COUNT."""
-    return get_tail(values, item // LANE_COUNT * (row_count - 1) * LANE_COUNT + item)
-
-
-def get_tail[T: np.generic](values: NDArray[T], start: int) -> NDArray[T]:
-    """Return values[start:]. Compiled, `start` is neither wrapped nor clipped."""
-    return values[start:]
+    return values[item // LANE_COUNT * (row_count - 1) * LANE_COUNT + item :]
 
 
 def fill_lanes(value: float) -> Floats:
     return np.full(LANE_COUNT, value, np.float64)
 
 
-def load_lanes(values: Floats, row: int) -> Floats:
-    return values[row * LANE_COUNT : (row + 1) * LANE_COUNT]
+def load_lanes(values: Floats, start: int) -> Floats:
+    return values[start : start + LANE_COUNT]
 
 
-def store_lanes(values: Floats, row: int, lanes: Floats) -> None:
-    values[row * LANE_COUNT : (row + 1) * LANE_COUNT] = lanes
+def store_lanes(values: Floats, start: int, lanes: Floats) -> None:
+    values[start : start + LANE_COUNT] = lanes
 
 
 def compute_lane_roots(lanes: Floats) -> Floats:
@@ -73,7 +67,7 @@ def find_lane_maximum(lanes: Floats) -> tuple[int, float]:
 def compute_dot_products(values: Floats, vector: Floats, products: Floats) -> None:
     """Fill the one-row lane array `products` with each item's rows times `vector` [row]."""
     for block in range(len(products) // LANE_COUNT):
-        store_lanes(products, block, compute_block_products(values, block, vector))
+        store_lanes(products, block * LANE_COUNT, compute_block_products(values, block, vector))
 
 
 def compute_block_products(values: Floats, block: int, vector: Floats) -> Floats:
@@ -83,5 +77,6 @@ def compute_block_products(values: Floats, block: int, vector: Floats) -> Floats
     return fold_range(_add_product, len(vector), (rows, vector), fill_lanes(-0.0))
 
 
-def _add_product(row: int, operands: tuple[Floats, Floats], products: Floats) -> Any:
-    return products + load_lanes(operands[0], row) * operands[1][row]
+def _add_product(row: int, operands: tuple[Floats, Floats], products: Floats) -> Floats:
+    rows, vector = operands
+    return products + load_lanes(rows, row * LANE_COUNT) * float(vector[row])

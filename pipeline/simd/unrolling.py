@@ -1,18 +1,15 @@
 """Loops of a few iterations, unrolled in compiled code although their length is a variable."""
 
 from collections.abc import Callable
-from typing import Any
-
-import numpy as np
-
-from pipeline.core.arrays import Floats
 
 UNROLLED_COUNT = 12
 
-type _Body[T] = Callable[[int, Any, T], T]
+type _Body[Operands, T] = Callable[[int, Operands, T], T]
 
 
-def fold_range[T](function: _Body[T], count: int, operands: Any, result: T) -> T:
+def fold_range[Operands, T](
+    function: _Body[Operands, T], count: int, operands: Operands, result: T
+) -> T:
     """Pass `result` through `function(index, operands, result)` for each index below `count`.
 
     The first UNROLLED_COUNT indices are constants, which saves a loop's setup, and lets LLVM
@@ -26,8 +23,8 @@ def fold_range[T](function: _Body[T], count: int, operands: Any, result: T) -> T
     return result
 
 
-def _fold_four_indices[T](
-    function: _Body[T], first: int, count: int, operands: Any, result: T
+def _fold_four_indices[Operands, T](
+    function: _Body[Operands, T], first: int, count: int, operands: Operands, result: T
 ) -> T:
     if first < count:
         result = function(first, operands, result)
@@ -38,11 +35,3 @@ def _fold_four_indices[T](
     if first + 3 < count:
         result = function(first + 3, operands, result)
     return result
-
-
-def allocate_registers() -> Floats:
-    """Return UNROLLED_COUNT uninitialised floats, which are valid until the caller returns.
-
-    Compiled, they are on the stack, and in registers if every index is a constant.
-    """
-    return np.empty(UNROLLED_COUNT)

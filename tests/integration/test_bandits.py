@@ -65,7 +65,7 @@ def test_a_million_ill_conditioned_updates_match_a_qr_solution(size):
 
 def find_maxima(values, results):
     for row in range(len(results)):
-        results[row, 0], results[row, 1] = find_lane_maximum(load_lanes(values, row))
+        results[row, 0], results[row, 1] = find_lane_maximum(load_lanes(values, row * LANE_COUNT))
 
 
 def test_the_compiled_lane_maximum_handles_ties_and_nan_as_numpy_does():

@@ -157,10 +157,11 @@ def test_a_borrowed_array_shares_the_memory_but_is_not_counted():
     assert compile_function(count_references, values, allocates=True)(values) == (1, 5, 1)
 
 
-def draw_mixed_samples(words, samples):
+def draw_mixed_samples(words, shape, samples):
+    # With a literal `shape`, LLVM would replace the pow of `beta` by a product, which rounds apart.
     rng = create_generator(words)
     for row in samples:
-        row[0], row[1], row[2] = rng.standard_normal(), rng.random(), rng.beta(2.0, 0.5)
+        row[0], row[1], row[2] = rng.standard_normal(), rng.random(), rng.beta(2.0, shape)
         row[3], row[4] = rng.integers(0, 7), rng.random(dtype=np.float32)
         row[5], row[6] = rng.integers(0, 7), rng.normal(1.0, 2.0, 2)[1]
 
@@ -168,6 +169,7 @@ def draw_mixed_samples(words, samples):
 def test_the_inline_generator_equals_numpy_s():
     actual, expected = np.zeros((2, 5000, 7))
     words = generate_states(0, range(1))[0, 0]
-    draw_mixed_samples(words, expected)
-    compile_function(draw_mixed_samples, words, actual, allocates=True)(words, actual)
+    draw_mixed_samples(words, 0.5, expected)
+    arguments = words, 0.5, actual
+    compile_function(draw_mixed_samples, *arguments, allocates=True)(*arguments)
     np.testing.assert_array_equal(actual, expected, "a private interface of Numba has changed")

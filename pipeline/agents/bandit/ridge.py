@@ -22,7 +22,7 @@ from pipeline.simd.lanes import (
     load_lanes,
     store_lanes,
 )
-from pipeline.simd.unrolling import allocate_registers, fold_range
+from pipeline.simd.unrolling import fold_range
 
 
 @compiled
@@ -42,7 +42,7 @@ class RidgeModels:
         self.estimates = create_lane_array(arm_count, 1)
         self.widths = create_lane_array(arm_count, 1)
         self.padding = create_padding_mask(arm_count)
-        # Lanes may extend beyond the end of these two, where they must read zeros.
+        # Work arrays [column] of an update. Lanes may extend beyond their end, and must read zeros.
         self.gains = np.zeros(context_size + MARGIN)
         self.corrections = np.zeros(context_size + MARGIN)
 
@@ -69,7 +69,7 @@ class RidgeModels:
         """`compute_widths` without an allocation: the next call overwrites the result."""
         self.check_context(context)
         for block in range(self.block_count):
-            store_lanes(self.widths, block, self.compute_block_widths(block, context))
+            store_lanes(self.widths, block * LANE_COUNT, self.compute_block_widths(block, context))
         return self.widths[: self.arm_count]
 
     def find_highest_bound(self, context: Floats, alpha: float) -> int:
@@ -79,7 +79,8 @@ class RidgeModels:
         for block in range(self.block_count):
             bonuses = self.compute_block_widths(block, context) * alpha
             estimates = compute_block_products(self.weights, block, context)
-            lane, bound = find_lane_maximum(estimates + load_lanes(self.padding, block) + bonuses)
+            padding = load_lanes(self.padding, block * LANE_COUNT)
+            lane, bound = find_lane_maximum(estimates + padding + bonuses)
             if bound > best_bound:
                 best_arm, best_bound = block * LANE_COUNT + lane, bound
         return best_arm
@@ -94,16 +95,7 @@ class RidgeModels:
         if not 0 <= arm < self.arm_count:
             message = "RidgeModels got the arm {}, but its arm_count is {}."
             raise_formatted_error(IndexError, message, arm, self.arm_count)
-        if self.triangles.fits_registers(len(context)):
-            self.apply_update(arm, context, reward, allocate_registers(), allocate_registers())
-        else:
-            self.apply_update(arm, context, reward, self.gains, self.corrections)
-
-    def apply_update(
-        self, arm: int, context: Floats, reward: float, gains: Floats, corrections: Floats
-    ) -> None:
-        """`gains` and `corrections` [column] are work arrays."""
-        size = len(context)
+        size, gains, corrections = len(context), self.gains, self.corrections
         diagonal = get_item_view(self.diagonals, arm, size)
         weights = get_item_view(self.weights, arm, size)
         # In separate passes, the divisions do not wait for the updates of U.
@@ -116,9 +108,9 @@ class RidgeModels:
     def copy_weights(self, weights: Floats) -> None:
         """Fill `weights` [arm, context_size]."""
         for arm in range(min(len(weights), self.arm_count)):
-            own_weights = get_item_view(self.weights, arm, self.context_size)
+            arm_weights = get_item_view(self.weights, arm, self.context_size)
             for index in range(min(weights.shape[1], self.context_size)):
-                weights[arm, index] = own_weights[index * LANE_COUNT]
+                weights[arm, index] = arm_weights[index * LANE_COUNT]
 
 
 def _update_diagonal(

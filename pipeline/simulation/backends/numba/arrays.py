@@ -1,4 +1,4 @@
-"""Compiles arrays that cost no instruction: unchecked, uncounted, or on the stack.
+"""Compiles read-only views, and arrays without reference counts.
 
 This is the only module that uses Numba's private array structure. pyproject.toml bounds its
 version.
@@ -6,11 +6,8 @@ version.
 
 from llvmlite import ir
 from numba import types
-from numba.core.cgutils import alloca_once, pack_array
 from numba.core.imputils import impl_ret_borrowed
 
-from pipeline.simd.lanes import get_tail
-from pipeline.simd.unrolling import UNROLLED_COUNT, allocate_registers
 from pipeline.simulation.backends.numba.overloads import Call, substitute_ir
 from pipeline.simulation.contract import make_read_only
 
@@ -36,31 +33,6 @@ def _return_view(call: Call, view: ir.Value) -> ir.Value:
 @substitute_ir(make_read_only, lambda array: array.copy(readonly=True), types.Array)
 def _lower_read_only(call: Call) -> ir.Value:
     return _return_view(call, call.arguments[0])
-
-
-def _infer_tail(values: types.Array, start: types.Integer) -> types.Array | None:
-    return values if values.ndim == 1 and values.layout == "C" else None
-
-
-@substitute_ir(get_tail, _infer_tail, types.Array, types.Integer)
-def _lower_tail(call: Call) -> ir.Value:
-    context, builder, signature, (values, start) = call
-    start = context.cast(builder, start, signature.args[1], types.intp)
-    tail = context.make_array(signature.return_type)(context, builder, values)
-    tail.data = builder.gep(tail.data, [start], inbounds=True)
-    tail.nitems = builder.sub(tail.nitems, start)
-    tail.shape = pack_array(builder, [tail.nitems])
-    return _return_view(call, tail._getvalue())
-
-
-@substitute_ir(allocate_registers, lambda: types.float64[::1])
-def _lower_registers(call: Call) -> ir.Value:
-    context, builder, signature, _ = call
-    array = context.make_array(signature.return_type)(context, builder)
-    data = alloca_once(builder, ir.DoubleType(), UNROLLED_COUNT)
-    count, size = (context.get_constant(types.intp, value) for value in (UNROLLED_COUNT, 8))
-    layout = {"shape": [count], "strides": [size], "itemsize": size}
-    return context.populate_array(array, data=data, meminfo=None, **layout)._getvalue()
 
 
 @substitute_ir(borrow_arrays, lambda value: value, types.Any)

@@ -31,12 +31,12 @@ register_model(LanesType)(
 )
 
 
-def _infer_load(values: types.Array, row: types.Integer) -> LanesType | None:
+def _infer_load(values: types.Array, start: types.Integer) -> LanesType | None:
     return _LANES if values.dtype == types.float64 and values.layout == "C" else None
 
 
-def _infer_store(values: types.Array, row: types.Integer, lanes: LanesType) -> types.Type | None:
-    return types.none if _infer_load(values, row) else None
+def _infer_store(values: types.Array, start: types.Integer, lanes: LanesType) -> types.Type | None:
+    return types.none if _infer_load(values, start) else None
 
 
 def _infer_arithmetic(left: types.Type, right: types.Type) -> LanesType | None:
@@ -44,9 +44,9 @@ def _infer_arithmetic(left: types.Type, right: types.Type) -> LanesType | None:
 
 
 def _list_pointers(call: Call) -> list[ir.Value]:
-    builder, row = call.builder, call.arguments[1]
-    start = builder.gep(get_data_pointer(call), [builder.mul(row, row.type(LANE_COUNT))])
-    pointers = (builder.gep(start, [row.type(lane)]) for lane in range(0, LANE_COUNT, _WIDTH))
+    builder, start = call.builder, call.arguments[1]
+    first = builder.gep(get_data_pointer(call), [start])
+    pointers = (builder.gep(first, [start.type(lane)]) for lane in range(0, LANE_COUNT, _WIDTH))
     return [builder.bitcast(pointer, _VECTOR.as_pointer()) for pointer in pointers]
 
 
