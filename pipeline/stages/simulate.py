@@ -147,9 +147,9 @@ def simulate(
 def _create_runner(plan: SimulationPlan) -> Runner:
     # Each backend is imported only when it runs, as TensorFlow takes seconds to load.
     if is_neural(plan.agent):
-        from pipeline.simulation.backends.tensorflow import create_runner
+        from pipeline.simulation.backends.tensorflow.runner import StackRunner
 
-        return create_runner(plan)
+        return StackRunner(plan)
     if plan.is_compiled:
         from pipeline.simulation.backends.numba.runner import NumbaRunner
 

@@ -170,4 +170,4 @@ class DiagonalTriangles:
                     sums = sums + diagonal * load_lanes(self.context, row)
                 store_lanes(projections, column, sums)
             self.is_projected[arm] = True
-        return projections[MARGIN:]
+        return self.projections[arm, MARGIN:]

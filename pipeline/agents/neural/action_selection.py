@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from pipeline.agents.neural.lazy_tensorflow import Tensor, get_namespace, tf
-from pipeline.core.protocols import Array
+from pipeline.core.arrays import Array
 
 # Finite, so that its product with a probability of 0 is 0.
 _MASKED_VALUE = np.float32(-1e30)

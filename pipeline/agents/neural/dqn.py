@@ -22,9 +22,8 @@ from pipeline.agents.neural.optimizers import (
     compute_gradients,
     initialize_adam,
 )
-from pipeline.agents.neural.replay_buffer import gather_transitions
+from pipeline.agents.neural.replay_buffer import gather_transitions, write_rows
 from pipeline.agents.neural.rollout import Rollout, count_columns, pack_rollout
-from pipeline.agents.neural.tf2xla import write_rows
 from pipeline.agents.schedules import Epsilon, PositiveSchedule
 from pipeline.core.arrays import Array, Random
 from pipeline.core.metrics import MetricSpec

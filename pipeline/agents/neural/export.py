@@ -33,7 +33,7 @@ def serialize_policy(agent: NeuralAgent, weights: dict[str, Array]) -> dict[str,
     }
     if agent.has_builtin_policy:
         layers = {n: w[0] for n, w in weights.items() if n.startswith(("kernel_", "bias_"))}
-        return sizes | layers | {"activation": np.array(getattr(agent, "activation", "relu"))}
+        return sizes | layers | {"activation": np.array(agent.get_activation())}
 
     def compute_outputs(features: Tensor) -> Tensor:
         observations = features[None, None]

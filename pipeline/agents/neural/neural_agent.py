@@ -4,12 +4,12 @@ import copy
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
-from pipeline.agents.neural.lazy_tensorflow import Tensor, get_namespace, tf
-from pipeline.agents.neural.mlp import OneHot, Weights, apply_mlp
+from pipeline.agents.neural.lazy_tensorflow import Nest, Tensor, get_namespace, tf
+from pipeline.agents.neural.mlp import Activation, OneHot, Weights, apply_mlp
 from pipeline.agents.neural.optimizers import Metrics
 from pipeline.agents.neural.rollout import Rollout
 from pipeline.agents.neural.spaces import Spaces, select_spaces
@@ -20,7 +20,7 @@ from pipeline.core.metric_recorder import find_metrics
 from pipeline.core.metrics import MetricSpec
 from pipeline.core.task import Task
 
-type AgentState = dict[str, Any]
+type AgentState = dict[str, Nest]
 
 
 @dataclass
@@ -78,7 +78,11 @@ class NeuralAgent:
 
     def apply_network(self, weights: Weights, features: Tensor) -> Tensor:
         """Map features [replicate, batch, feature] to outputs [replicate, batch, output]."""
-        return apply_mlp(weights, features, getattr(self, "activation", "relu"))
+        return apply_mlp(weights, features, self.get_activation())
+
+    def get_activation(self) -> Activation:
+        """Return the option `activation`, which a subclass need not have."""
+        return getattr(self, "activation", "relu")
 
     def initialize_state(self, weights: Weights) -> AgentState:
         """Return all that training changes, as nested tensors, with the entry `weights`."""
@@ -138,7 +142,7 @@ class NeuralAgent:
             for name in _POLICY_METHODS
         )
 
-    def bind_attributes(self, **attributes: Any) -> Self:
+    def bind_attributes(self, **attributes: object) -> Self:
         """Return a shallow copy with `attributes` replaced."""
         bound = copy.copy(self)
         vars(bound).update(attributes)

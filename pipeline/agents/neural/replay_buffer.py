@@ -1,9 +1,16 @@
-"""Reads n-step transitions from a stack of circular replay buffers."""
+"""Writes rows to a stack of circular replay buffers, and reads n-step transitions."""
 
 from pipeline.agents.neural.lazy_tensorflow import Tensor, tf
 from pipeline.agents.neural.losses import compute_n_step_returns
 from pipeline.agents.neural.rollout import Rollout, unpack_rollout
 from pipeline.agents.neural.spaces import Spaces
+
+
+def write_rows(buffer: Tensor, rows: Tensor, start_index: Tensor) -> Tensor:
+    """Return `buffer` [replicate, slot, column] with `rows` written from slot `start_index` on."""
+    slots = tf.cast(start_index, tf.int32) + tf.range(rows.shape[1])
+    indices = tf.stack(tf.meshgrid(tf.range(buffer.shape[0]), slots, indexing="ij"), axis=-1)
+    return tf.tensor_scatter_nd_update(buffer, indices, rows)
 
 
 def gather_transitions(

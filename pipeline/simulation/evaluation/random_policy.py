@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-from typing import Any
 
 import numpy as np
 
@@ -36,7 +35,7 @@ def _sample_returns(env: Environment, limits: Limits) -> tuple[Floats, _RewardLo
     agent = _RewardLogger(task)
     with contextlib.closing(env.create_evaluation_copy()) as env_copy:
         cursor = Cursor(env_copy, agent, task)
-        recorder: Any = ReturnRecorder()
+        recorder = ReturnRecorder()
         while not cursor.has_reached(limits):
             env_copy.draw_problem(rng)
             one_episode = limits._replace(episodes=int(cursor.counts[EPISODES]) + 1)

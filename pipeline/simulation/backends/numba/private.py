@@ -1,13 +1,16 @@
 """Numba's private compiler pipeline and runtime flag. pyproject.toml bounds its version."""
 
+from typing import Any
+
 import llvmlite.binding as llvm
 from numba.core.base import BaseContext as BaseContext
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, StateDict
 from numba.core.compiler_machinery import PassManager, register_pass
-from numba.core.dispatcher import Dispatcher as Dispatcher
 from numba.core.typed_passes import NopythonTypeInference
 from numba.core.typing import Signature as Signature
+
+type Dispatcher = Any  # the result of `numba.njit`, whose stubs omit its private members
 
 
 class _InlineOnlyLibrary(JITCodeLibrary):  # type: ignore[misc]

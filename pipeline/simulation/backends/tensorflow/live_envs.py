@@ -1,5 +1,7 @@
 """Steps one environment for each replicate, through its `reset` and `step`."""
 
+from typing import Any
+
 import numpy as np
 
 from pipeline.agents.neural.spaces import Spaces
@@ -36,8 +38,11 @@ class EnvStepper:
         self._length = 0
         self._set_state(self.env.reset(self._rng), "reset", must_act=True)
 
-    def step(self, action: int | Array) -> tuple[Outcome, bool]:
-        """Return the outcome, and whether the episode ended. The caller then calls `reset`."""
+    def step(self, action: Any) -> tuple[Outcome, bool]:
+        """Return the outcome, and whether the episode ended. The caller then calls `reset`.
+
+        `action` is an index, or an array for a Gymnasium task with a Box.
+        """
         outcome = self.env.step(self._state, action, self._rng)
         self._length += 1
         terminated = outcome.terminated

@@ -16,7 +16,7 @@ from pipeline.simulation.backends.tensorflow.programs import create_host_method
 from pipeline.simulation.backends.tensorflow.stack import Driver, Stack
 from pipeline.simulation.backends.tensorflow.xla_driver import XlaDriver
 from pipeline.simulation.backends.tensorflow.xla_envs import create_xla_env
-from pipeline.simulation.block import Batch, Control, Runner
+from pipeline.simulation.block import Batch, Control
 from pipeline.simulation.contract import name_faulty_method
 from pipeline.simulation.plan import SimulationPlan
 from pipeline.simulation.recording.episode_recorder import EpisodeRecorder
@@ -106,7 +106,3 @@ def _mixes_replicates(agent: NeuralAgent) -> bool:
         return np.array(create_host_method(agent, "compute_outputs")(weights, observations)[0])
 
     return not np.array_equal(compute_first_outputs(1), compute_first_outputs(2), equal_nan=True)
-
-
-def create_runner(plan: SimulationPlan) -> Runner:
-    return StackRunner(plan)

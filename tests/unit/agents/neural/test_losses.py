@@ -9,10 +9,9 @@ from scipy.stats import norm
 from pipeline.agents.neural import losses
 from pipeline.agents.neural.action_selection import sample_softmax, select_epsilon_greedy
 from pipeline.agents.neural.lazy_tensorflow import tf
-from pipeline.agents.neural.replay_buffer import gather_transitions
+from pipeline.agents.neural.replay_buffer import gather_transitions, write_rows
 from pipeline.agents.neural.rollout import count_columns, pack_rollout, unpack_rollout
 from pipeline.agents.neural.spaces import Spaces
-from pipeline.agents.neural.tf2xla import write_rows
 
 
 def create_tensor(values):
@@ -84,7 +83,7 @@ def test_n_step_transitions_stop_at_episode_ends_and_at_the_newest_row():
     np.testing.assert_allclose(discounts, [[0.25, 0.5, 0.25, 0.5, 0.125, 0.125]])
 
 
-def test_tf2xla_still_provides_dynamic_update_slice():
+def test_rows_are_written_to_each_replicate_s_own_buffer():
     actual = write_rows(tf.zeros((2, 3, 1)), create_tensor([[[1]], [[2]]]), 1)
     assert actual.numpy()[..., 0].tolist() == [[0, 1, 0], [0, 2, 0]]
 
