@@ -78,7 +78,9 @@ def check_comparison(execution):
     report = html.unescape(get_printed_path(output, "Report").read_text(encoding="utf-8"))
     assert get_printed_path(output, "Figure").read_bytes().startswith((b"\x89PNG", b"%PDF"))
     for name in set(summary["name"]):
-        assert re.search(rf"^{re.escape(name)} +\d+ .* ± ", output, re.MULTILINE), name
+        # One setting on several tasks is the table's title. Otherwise it is a row.
+        pattern = rf"^{re.escape(name)}( +\d+ .* ± |, .*not ranked)"
+        assert re.search(pattern, output, re.MULTILINE), name
         assert name in report
     if len(read_output_table(execution, "comparison.csv")):
         assert "Over the whole of training" in output and "Over the whole of training" in report
@@ -188,7 +190,7 @@ def check_tutorial(executions):
     assert re.search(
         r"\\begin\{tabular\}(?s:.*)Bonus", Path("paper/summary.tex").read_text("utf-8")
     )
-    assert "2 replicates" in Path("paper/methods.txt").read_text("utf-8")
+    assert "2 independent replicates" in Path("paper/methods.txt").read_text("utf-8")
     assert "Identical: 3 of 3" in find_execution(executions, "rerun").output
 
 
