@@ -227,25 +227,29 @@ def test_a_preset_solves_its_task(preset, threshold):
 
 
 SWEEP = """
-import glob, sys, psutil
+import sys, psutil
 from tests.helpers import compose_config, compute_digest
 line = "env=frozenlake agent=dqn episodes=30 replicates=16 agent.warmup_steps=8"
 compose_config(line), compose_config("env=cartpole agent=ppo")
 assert "tensorflow" not in sys.modules
+from pipeline.agents.neural.lazy_tensorflow import import_tensorflow
+tf, programs = import_tensorflow(), []
+def record_program(*arguments, create_program=tf.function, **options):
+    programs.append(create_program(*arguments, **options))
+    return programs[-1]
+tf.function = record_program
 for job in range(int(sys.argv[1]), 21):
     swept = f"agent.learning_rate={job / 1000} agent.discount={job / 20}"
     digest = compute_digest(f"{line} {swept} {sys.argv[2]}")
-    program_count = len(glob.glob(f"{sys.argv[3]}/*.before_optimizations.txt"))
-    print(digest, program_count, psutil.Process().memory_info().rss)
+    trace_count = sum(program.experimental_get_tracing_count() for program in programs)
+    print(digest, trace_count, psutil.Process().memory_info().rss)
 """
 
 
-def test_a_sweep_compiles_once_logs_nothing_keeps_memory_flat_and_equals_a_single_run(tmp_path):
+def test_a_sweep_compiles_once_logs_nothing_keeps_memory_flat_and_equals_a_single_run():
     def run_sweep(first_job, workers, thread_count):
-        directory = tmp_path / f"xla{first_job}"  # XLA dumps each program that it compiles
-        command = [sys.executable, "-c", SWEEP, str(first_job), f"workers={workers}", directory]
+        command = [sys.executable, "-c", SWEEP, str(first_job), f"workers={workers}"]
         environment = os.environ | {"TF_NUM_INTRAOP_THREADS": str(thread_count)}
-        environment["XLA_FLAGS"] = f"--xla_dump_to={directory} --xla_dump_emitter_re=none"
         process = subprocess.run(command, cwd=ROOT, env=environment, text=True, capture_output=True)
         assert (process.returncode, process.stderr) == (0, "")
         return [line.split() for line in process.stdout.splitlines()]
