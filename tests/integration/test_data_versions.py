@@ -4,11 +4,10 @@ import pytest
 
 from pipeline import api
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
 SOURCE = """
 from pathlib import Path
 from pipeline.plugin import Bandit, InputFile
-
-pytestmark = pytest.mark.usefixtures("blank_figures")
 
 class Listed(Bandit):
     def __init__(self, path: ANNOTATION):

@@ -19,12 +19,11 @@ from pipeline.reporting.text.verdict import describe_comparison
 from tests.commands import query_runs, replace_text, run_in_process
 from tests.helpers import ROOT, open_store, read_artifact, run_command
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
 BANDIT = """
 import importlib, os, random, time
 import numpy as np
 from pipeline.plugin import Bandit, InputFile, compiled
-
-pytestmark = pytest.mark.usefixtures("blank_figures")
 {header}
 class Payout(Bandit):
     def __init__(self{parameters}):
