@@ -15,7 +15,7 @@ from pipeline.simd.lanes import LANE_COUNT, find_lane_maximum, load_lanes
 from pipeline.simulation.backends.numba.compiler import compile_function
 from pipeline.simulation.backends.numba.frozen import Frozen
 from tests.commands import get_sweep_id, query_runs, run_in_process
-from tests.helpers import ROOT, compose_config, compute_digest, run_simulation
+from tests.helpers import ROOT, compose_config, compute_digest, reset_module_state, run_simulation
 
 CASES = json.loads((ROOT / "tests/fixtures/reference_bandits.json").read_text())["cases"]
 
@@ -106,7 +106,7 @@ def test_an_error_inside_ridge_models_names_the_plugins_line(old, new, message):
     assert re.search(message, run_in_process(line, status=1))
 
 
-def test_a_data_set_is_stored_once_and_reruns_without_its_file(monkeypatch):
+def test_a_data_set_is_stored_once_and_reruns_without_its_file():
     shutil.copy(ROOT / "pipeline/envs/bandits/data/penguins.csv", "my data.csv")
     output = run_in_process(
         "run -m env=dataset \"env.path='my data.csv'\" env.label=Sex agent=lin_ucb,exp3"
@@ -118,7 +118,7 @@ def test_a_data_set_is_stored_once_and_reruns_without_its_file(monkeypatch):
     assert [run.tags["env_note"] for run in query_runs(Path.cwd())] == [note] * 2
     assert len(list(Path("mlruns").glob("**/inputs/*"))) == 1
     Path("my data.csv").unlink()
-    monkeypatch.setattr(input_files, "_snapshots", {})
+    reset_module_state(input_files)
     run_in_process(f"rerun {get_sweep_id(output)}")
     digests = [run.tags["result_digest"] for run in query_runs(Path.cwd())]
     assert len(digests) == 4 and len(set(digests)) == 2
