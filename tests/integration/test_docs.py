@@ -3,6 +3,8 @@
 import html
 import re
 import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import NamedTuple
 
@@ -237,9 +239,28 @@ def test_a_page_s_commands_do_what_it_says(path, tmp_path):
 def test_the_files_shown_are_the_ones_that_are_tested(name):
     files = [path.read_text() for path in EXAMPLES.rglob("*.*") if path.suffix in (".py", ".yaml")]
     blocks = find_blocks("(?:python|yaml)", read_page(name))
-    # The two fragments about secrets name a service that does not exist.
-    blocks = [block for block in blocks if "api_key" not in block]
     assert blocks and all(any(block in file for file in files) for block in blocks)
+
+
+def test_the_service_receives_the_secret_and_the_store_does_not(tmp_path, monkeypatch):
+    class PriceHandler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200 if self.headers["Authorization"] == "Bearer k3y-text" else 403)
+            self.end_headers()
+            self.wfile.write(b"[50, 50]")
+
+    shutil.copytree(EXAMPLES, tmp_path, dirs_exist_ok=True)
+    monkeypatch.setenv("SERVICE_API_KEY", "k3y-text")
+    with HTTPServer(("127.0.0.1", 0), PriceHandler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        try:
+            run_in_process(f"run env=remote_prices env.url={url} steps=50 replicates=2")
+        finally:
+            server.shutdown()
+    (run,) = query_runs(tmp_path)
+    assert run.metrics["mean_reward"] == pytest.approx(50, abs=1)
+    assert not any(b"k3y-text" in p.read_bytes() for p in tmp_path.rglob("*") if p.is_file())
 
 
 def test_the_python_examples_run(capsys):
