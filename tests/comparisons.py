@@ -8,7 +8,7 @@ from pipeline.analysis import statistics
 from pipeline.analysis.across_tasks import aggregate_tasks
 from pipeline.analysis.curves import Band
 from pipeline.analysis.results import Comparison, DivergedSetting, Traces, Tuned
-from pipeline.config.naming import names
+from pipeline.config import names
 from pipeline.config.schema.report_options import ReportOptions
 from pipeline.config.schema.search_data import SearchRange, StudyResult, TrialResult, TuningResult
 from pipeline.core.metrics import MetricSpec, create_schema

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pipeline.analysis.inputs import AGENT_KEYS, TASK_KEYS
 from pipeline.analysis.notes import ExcludedRun, SelectionBias
 from pipeline.analysis.results import Comparison, Confirmation, Panel, Setting
-from pipeline.config.naming.names import compute_identity
+from pipeline.config.names import compute_identity
 
 
 def select_confirmable_panels(comparison: Comparison) -> list[Panel]:

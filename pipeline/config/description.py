@@ -4,7 +4,7 @@ import re
 import textwrap
 from dataclasses import dataclass, field
 
-from pipeline.config.naming.names import format_value
+from pipeline.config.names import format_value
 
 
 @dataclass(frozen=True)

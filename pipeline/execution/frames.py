@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from pipeline.config import names
 from pipeline.config.config_files import COMPONENT_GROUPS
-from pipeline.config.naming import names
 from pipeline.config.schema.search_data import TuningResult
 from pipeline.config.schema.settings import is_text_key
 from pipeline.core.errors import InputError

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from pipeline.analysis.results import Comparison, Estimate, Panel, Setting
-from pipeline.config.naming.names import number_duplicates
+from pipeline.config.names import number_duplicates
 from pipeline.config.schema.report_options import ReportOptions
 from pipeline.figures.labels import get_label
 from pipeline.figures.styles import MUTED, PALETTE, LineStyle, get_line_style, get_run_color

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from pipeline.analysis.notes import ExecutionNote
 from pipeline.analysis.results import Comparison, Panel
 from pipeline.analysis.task_results import TaskAggregate
-from pipeline.config.naming.names import number_duplicates
+from pipeline.config.names import number_duplicates
 from pipeline.config.schema.report_options import ReportOptions
 from pipeline.config.schema.search_data import TuningResult
 from pipeline.core.errors import InputError, format_suggestion

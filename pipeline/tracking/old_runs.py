@@ -11,7 +11,7 @@ from typing import Any
 
 from pipeline.analysis.inputs import AGENT_KEYS
 from pipeline.config import targets
-from pipeline.config.naming.names import compute_identity
+from pipeline.config.names import compute_identity
 from pipeline.core.errors import InputError
 from pipeline.tracking import lookup
 from pipeline.tracking.formats import get_format_version

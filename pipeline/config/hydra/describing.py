@@ -18,7 +18,7 @@ from pipeline.config.hydra.composition import Composition
 from pipeline.config.hydra.overrides import is_group
 from pipeline.config.hydra.planning import Planner
 from pipeline.config.hydra.sources import initialize_hydra, load_yaml
-from pipeline.config.naming.names import flatten_options, format_value
+from pipeline.config.names import flatten_options, format_value
 from pipeline.config.schema.run_config import UNITS
 from pipeline.config.schema.settings import JOB_SETTINGS, SWEEP_SETTINGS
 from pipeline.config.validation.agent_matching import list_compatible_agents

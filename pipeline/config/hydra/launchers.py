@@ -20,7 +20,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from pipeline.config.hydra import submitit_jobs
 from pipeline.config.hydra.composition import has_remote_launcher
 from pipeline.config.hydra.variables import convert_to_dict
-from pipeline.config.naming.names import flatten_config
+from pipeline.config.names import flatten_config
 from pipeline.config.schema.jobs import Job
 from pipeline.inputs.secrets.references import export_secrets
 

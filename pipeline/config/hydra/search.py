@@ -19,7 +19,7 @@ from pipeline.config.hydra.override_lines import drop_missing_options, list_line
 from pipeline.config.hydra.overrides import Grammar, apply_overrides, check_job_count, is_group
 from pipeline.config.hydra.planning import Planner
 from pipeline.config.hydra.variables import convert_to_dict
-from pipeline.config.naming.names import flatten_config, name_studies
+from pipeline.config.names import flatten_config, name_studies
 from pipeline.config.schema.identifiers import create_sweep_id
 from pipeline.config.schema.search_data import Direction, SearchPlan, SearchRange, StudyPlan
 from pipeline.config.schema.settings import SWEEP_SETTINGS

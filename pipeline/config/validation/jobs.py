@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pipeline.config import names
 from pipeline.config.config_files import COMPONENT_GROUPS, GROUPS
-from pipeline.config.naming import names
 from pipeline.config.schema.jobs import Job
 from pipeline.config.schema.report_options import ReportOptions
 from pipeline.config.schema.settings import JOB_SETTINGS, SWEEP_SETTINGS

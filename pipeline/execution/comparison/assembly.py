@@ -14,7 +14,7 @@ from pipeline.analysis.inputs import AGENT_KEYS, TASK_KEYS, Observations
 from pipeline.analysis.results import Comparison, ComparisonOptions, DivergedSetting, Panel
 from pipeline.analysis.task_results import TaskAggregate
 from pipeline.config.input_files import drop_file_hashes
-from pipeline.config.naming.names import compute_identity
+from pipeline.config.names import compute_identity
 from pipeline.config.schema.report_options import ReportOptions
 from pipeline.core.errors import InputError, RunError, format_suggestion
 from pipeline.core.metrics import MetricSchema, MetricSpec, ScalarSpec

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pipeline.analysis.inputs import AGENT_KEYS, TASK_KEYS
 from pipeline.config import targets
 from pipeline.config.input_files import drop_file_hashes, list_file_references
-from pipeline.config.naming.names import compute_identity
+from pipeline.config.names import compute_identity
 from pipeline.inputs.code.digests import hash_json
 from pipeline.tracking import lookup, old_runs
 from pipeline.tracking.formats import get_format_version

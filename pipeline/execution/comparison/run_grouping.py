@@ -8,7 +8,7 @@ from pipeline.analysis.inputs import TASK_KEYS
 from pipeline.analysis.notes import RepeatedRuns
 from pipeline.analysis.task_results import ExclusionReason
 from pipeline.config.input_files import drop_file_hashes
-from pipeline.config.naming.names import compute_identity
+from pipeline.config.names import compute_identity
 from pipeline.execution.comparison.run_entries import RunEntry
 
 

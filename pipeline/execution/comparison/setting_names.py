@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pipeline.analysis.inputs import AGENT_KEYS, TASK_KEYS
-from pipeline.config.naming import names
+from pipeline.config import names
 from pipeline.core.task import Budget
 from pipeline.execution.comparison.run_grouping import RunPool
 from pipeline.inputs.input_files import is_file_reference

@@ -9,7 +9,7 @@ from functools import cache
 
 from pipeline.analysis.inputs import AGENT_KEYS, TASK_KEYS
 from pipeline.analysis.results import Comparison, Setting, Tuned, TuningStatus
-from pipeline.config.naming.names import compute_identity, flatten_config
+from pipeline.config.names import compute_identity, flatten_config
 from pipeline.config.schema.jobs import Job
 from pipeline.config.schema.search_data import TuningResult
 from pipeline.tracking import lookup

@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from pipeline.config.naming import names
+from pipeline.config import names
 from pipeline.config.schema.jobs import Job, Sweep
 from pipeline.config.schema.run_config import RunConfig
 from pipeline.config.schema.search_data import SearchPlan

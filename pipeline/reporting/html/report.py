@@ -9,7 +9,7 @@ from typing import NamedTuple
 import jinja2
 
 from pipeline.analysis.results import QUANTILES, Comparison, Panel
-from pipeline.config.naming import names
+from pipeline.config import names
 from pipeline.config.schema.report_options import ReportOptions
 from pipeline.figures import labels, views
 from pipeline.figures.chart import FigureSpec

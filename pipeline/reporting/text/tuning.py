@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from pipeline.analysis.importance import estimate_importances
 from pipeline.analysis.results import Panel, Setting, Tuned
-from pipeline.config.naming.names import format_label, format_value
+from pipeline.config.names import format_label, format_value
 from pipeline.config.schema.search_data import SearchRange, StudyResult, TuningResult
 from pipeline.reporting.text.formatting import MAX_NAMES, format_count, format_names
 

@@ -6,9 +6,8 @@ from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 from pipeline.analysis.curves import Band
-from pipeline.config import targets
+from pipeline.config import names, targets
 from pipeline.config.input_files import collect_input_files
-from pipeline.config.naming import names
 from pipeline.config.schema.jobs import Job, Sweep
 from pipeline.config.schema.run_config import RunConfig
 from pipeline.core.agent import is_neural

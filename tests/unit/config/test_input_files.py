@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from pipeline.config import names
 from pipeline.config.input_files import collect_input_files, restore_input_files
-from pipeline.config.naming import names
 from pipeline.config.validation.checks import validate_config
 from pipeline.core.errors import InputError
 from pipeline.inputs import input_files

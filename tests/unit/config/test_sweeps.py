@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
+from pipeline.config import names
 from pipeline.config.hydra.planning import Planner
 from pipeline.config.hydra.sources import initialize_hydra
-from pipeline.config.naming import names
 from pipeline.config.validation.checks import validate_config
 from pipeline.core.errors import InputError
 from tests.helpers import ROOT, compose_config, plan_jobs

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pipeline.analysis.inputs import TASK_KEYS
 from pipeline.analysis.results import DivergedSetting, Estimate, Panel, Setting
-from pipeline.config.naming import names
+from pipeline.config import names
 from pipeline.config.schema.report_options import ReportOptions
 from pipeline.figures.labels import get_label
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.analysis.results import Comparison, Panel, Setting
-from pipeline.config.naming.names import format_value
+from pipeline.config.names import format_value
 from pipeline.config.schema.report_options import ReportOptions
 from pipeline.core.arrays import Floats
 from pipeline.figures import views

@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.analysis.curves import select_indices
 from pipeline.analysis.results import Comparison
-from pipeline.config.naming.names import format_value
+from pipeline.config.names import format_value
 from pipeline.config.schema.report_options import ReportOptions
 from pipeline.config.schema.search_data import StudyResult
 from pipeline.figures.chart import Axis, Chart, EdgeMarkers, FigureSpec, Layer, Line

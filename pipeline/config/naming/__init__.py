@@ -1,1 +1,0 @@
-"""Names of runs and studies."""
