@@ -33,7 +33,7 @@ class Cell(NamedTuple):
         return match and match[1]
 
 
-def judge_run(simulation, totals):
+def evaluate_run(simulation, totals):
     metric = "reward" if simulation.env.is_bandit else totals.schema.curves[0].name
     shortfall = find_shortfall(FinishedRun(simulation.config, simulation.plan, totals))
     score = totals.scalars[f"final_{metric}"]
@@ -42,7 +42,7 @@ def judge_run(simulation, totals):
 
 def run_cell(line, directory=None):
     simulation = simulate(compose_config(line, directory))
-    return judge_run(simulation, aggregate(simulation))
+    return evaluate_run(simulation, aggregate(simulation))
 
 
 def format_table(cells):

@@ -87,7 +87,7 @@ def project(monkeypatch):
     Path("secret_service.py").write_text(PLUGIN)
     write_options(REFERENCES)
     yield
-    forget_secrets()
+    clear_secrets()
 
 
 def write_options(text):
@@ -95,13 +95,13 @@ def write_options(text):
     Path("conf/env/service.yaml").write_text(header + text)
 
 
-def forget_secrets():
+def clear_secrets():
     """Leave the process as a new one finds it."""
     reset_module_state(secret_options, secrets, input_files)
 
 
 def run_line(line, status=0):
-    forget_secrets()
+    clear_secrets()
     output = run_in_process(line, status=status)
     assert SECRET not in output
     return output

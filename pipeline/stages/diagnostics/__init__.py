@@ -19,5 +19,5 @@ def diagnose_run(simulation: Simulation, totals: Aggregate) -> str | None:
     if not findings[0]:
         findings = [find_missing_feedback(run)]
         if shortfall := find_shortfall(run):
-            findings += [shortfall.describe(), suggest_remedy(run, shortfall)]
+            findings += [shortfall.format_sentence(), suggest_remedy(run, shortfall)]
     return " ".join(filter(None, [*findings, find_absent_info_keys(run)])) or None

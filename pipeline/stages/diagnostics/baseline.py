@@ -41,7 +41,7 @@ class Shortfall(NamedTuple):
     def is_worse(self) -> bool:
         return self.gain < -self.margin
 
-    def describe(self) -> str:
+    def format_sentence(self) -> str:
         degree = "barely" if self.gain > self.margin else "not clearly"
         relation = "worse than" if self.is_worse else f"{degree} better than"
         mean, baseline = map(format_number, (self.mean, self.baseline))

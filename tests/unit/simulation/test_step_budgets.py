@@ -80,7 +80,7 @@ def test_the_loop_follows_the_rule(lengths, step_count):
     assert scalars["total_measurements"] == max(len(list_episodes(lengths, step_count)[0]), 1)
 
 
-def record_lockstep(lengths, step_count, taken_count):
+def record_stack(lengths, step_count, taken_count):
     plan = run_plan(lambda: Scripted(lengths), Sparse, Budget("steps", step_count))[2]
     steps = np.arange(1, taken_count + 1)[:, None]
     ended = np.isin(steps, [episode[-1] for episode in list_episodes(lengths, step_count)[0]])
@@ -97,10 +97,10 @@ def record_lockstep(lengths, step_count, taken_count):
 @given(LENGTHS, st.integers(1, 200))
 @example([90, 99], 100)
 def test_lockstep_stacks_follow_the_rule(lengths, step_count):
-    plan, block, _ = record_lockstep(lengths, step_count, step_count)
+    plan, block, _ = record_stack(lengths, step_count, step_count)
     check_block(plan, block, lengths, ["reward", "length", "success", "rare"])
 
 
 def test_live_metrics_omit_a_replicate_that_is_stuck():
-    assert record_lockstep([5, 99], 100, 14)[2].counters[VALID_ROWS] == 5
-    assert record_lockstep([5, 99], 100, 15)[2].counters[VALID_ROWS] == 0
+    assert record_stack([5, 99], 100, 14)[2].counters[VALID_ROWS] == 5
+    assert record_stack([5, 99], 100, 15)[2].counters[VALID_ROWS] == 0
