@@ -39,3 +39,12 @@ def test_one_step_limits_are_sarsa(special):
         run_simulation(line + agent).learned["mean_values"] for agent in (special, "sarsa")
     )
     np.testing.assert_allclose(found, expected)
+
+
+def test_dqn_learns_gymnasium_s_cartpole_with_the_huber_loss():
+    """A fast target network lets the values diverge under this loss, to TD errors of thousands."""
+    result = run_simulation(
+        "env=gym agent.loss=huber steps=30000 replicates=4 env.evaluation_episodes=5"
+    )
+    assert result.replicates["final_td_error"].max() < 100
+    assert result.scalars["greedy_return"] > 3 * result.scalars["random_value"]
