@@ -107,6 +107,13 @@ def test_the_step_size_that_reinforce_is_given_suits_the_returns():
     assert cell.score < -771 < -400 < run_cell(f"{line} {cell.suggestion}").score
 
 
+def test_a_step_size_that_is_too_large_without_a_baseline_is_not_called_small():
+    line = "env=short_corridor agent.baseline=false agent.initial_preferences=[1.47,-1.47]"
+    cell = run_cell(f"{line} agent.step_size=0.001 replicates=20 episodes=200")
+    assert cell.score < -100
+    assert "small" not in cell.diagnosis and "tune agent.step_size" in cell.diagnosis
+
+
 def test_a_warmup_is_diagnosed_exactly_where_it_prevents_every_update():
     line = "env=cartpole agent=dqn agent.hidden=[8] replicates=3 env.evaluation_episodes=1"
     for options, is_untrained in {

@@ -63,6 +63,9 @@ def _find_unscaled_step_size(run: FinishedRun, shortfall: Shortfall) -> str | No
     scalars, step_size = run.totals.scalars, run.options.get("step_size")
     if not isinstance(step_size, int | float) or "random_value" not in scalars:
         return None
+    # Without a baseline, or from a non-uniform policy, far smaller steps can be too large.
+    if not run.options.get("baseline") or run.options.get("initial_preferences"):
+        return None
     return_size = max(abs(scalars["random_value"]), abs(scalars.get("optimal_value", 0)), 1)
     suited = float(f"{0.1 / return_size:.1g}")
     remedy = f"returns of the order of {format_number(return_size)}. Try agent.step_size={suited:g}"
